@@ -1,0 +1,2 @@
+from .de import DE
+class Auto(DE): pass

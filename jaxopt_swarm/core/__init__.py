@@ -1,0 +1,1 @@
+"""Problems, variables, ranking, random numbers and the context that algorithms work through."""

@@ -1,0 +1,118 @@
+"""Code that JAX cannot trace, called from inside the compiled loop."""
+
+import functools
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import io_callback
+
+from .ranking import excess
+from .variables import Names
+
+# Programs name their black box by a number, so one program serves every function of its shape.
+_OPEN: "weakref.WeakValueDictionary[int, BlackBox]" = weakref.WeakValueDictionary()
+_TOKENS = itertools.count()
+
+
+class PythonFunction:
+    """The user's function, with the sizes it was declared to return."""
+
+    def __init__(self, fn: Callable[..., Any], inequalities: int, equalities: int, vectorized: bool, workers: int) -> None:
+        self.fn, self.vectorized, self.workers = fn, vectorized, workers
+        self.sizes = {"f": 1, "g": inequalities, "h": equalities}
+
+    def rows(self, names: Names, points: np.ndarray) -> tuple[np.ndarray, Mapping[str, Any]]:
+        """One call: a row (f, g, h) for each point, and the extra outputs."""
+        answer = self.fn(names.unpack(np.array(points if self.vectorized else points[0], np.float64)))
+        if isinstance(answer, float) and len(points) == 1 == sum(self.sizes.values()):
+            return np.array([[answer]]), {}
+        parts = list(answer) if isinstance(answer, tuple) else [answer]
+        outputs = parts.pop() if parts and isinstance(parts[-1], Mapping) else {}
+        return self.table(parts, len(points)), outputs
+
+    def table(self, parts: list[Any], count: int) -> np.ndarray:
+        if len(parts) > 3:
+            raise ValueError(f"The function must return f, (f, g) or (f, g, h), got {len(parts)} values.")
+        columns = []
+        for (letter, size), part in itertools.zip_longest(self.sizes.items(), parts):
+            part = np.asarray([] if part is None else part, np.float64)
+            if part.size != count * size or (part.ndim == 2 and self.vectorized and len(part) != count):
+                shape = (count, size) if self.vectorized else (size,)
+                raise ValueError(
+                    f"The function returned {letter} of shape {part.shape}, but {shape} was expected. It must "
+                    "return f, (f, g) or (f, g, h), with sizes as declared by inequalities= and equalities=."
+                )
+            columns.append(part.reshape(count, size))
+        return np.concatenate(columns, 1)
+
+
+class BlackBox:
+    """One solve's link to a `PythonFunction`: it keeps the first exception and the best point's outputs."""
+
+    def __init__(self, function: PythonFunction, names: Names, sign: int, tolerance: float) -> None:
+        self.function, self.names, self.sign, self.tolerance = function, names, sign, tolerance
+        self.error: BaseException | None = None
+        self.deferred = True  # false under a user's own jit, where nobody would raise the error afterwards
+        self.outputs: dict[bytes, dict[str, Any]] = {}  # of the best points so far, by their bytes
+        self._best = (np.inf, np.inf)
+        self.token = next(_TOKENS)
+        _OPEN[self.token] = self
+
+    def _calls(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, Callable[[], Any]]]:
+        function = self.function
+        pieces = np.array_split(points, min(function.workers, len(points))) if function.vectorized else points[:, None]
+        if function.workers == 1:
+            return ((piece, functools.partial(function.rows, self.names, piece)) for piece in pieces if not self.error)
+        import loky
+
+        pool = loky.get_reusable_executor(function.workers)
+        return iter([(piece, pool.submit(function.rows, self.names, piece).result) for piece in pieces])
+
+    def _keep_outputs(self, points: np.ndarray, rows: np.ndarray, outputs: Mapping[str, Any]) -> None:
+        f, g, h = np.split(rows, [1, 1 + self.function.sizes["g"]], 1)
+        for i, score in enumerate(zip(excess(g, h, self.tolerance).sum(1), self.sign * f[:, 0], strict=True)):
+            if score < self._best and not np.isnan(score).any():
+                self._best = score
+                mine = {name: value[i] if self.function.vectorized else value for name, value in outputs.items()}
+                self.outputs = {points[i].tobytes(): jax.tree.map(np.array, mine)}
+
+    def evaluate(self, points: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the wanted points, and which of them were really evaluated."""
+        rows = np.full((len(points), sum(self.function.sizes.values())), np.nan, points.dtype)
+        done, places, start = np.zeros(len(points), bool), np.flatnonzero(wanted), 0
+        for piece, call in self._calls(points[places]) if len(places) and not self.error else ():
+            here, start = places[start : start + len(piece)], start + len(piece)
+            done[here] = True
+            try:
+                rows[here], outputs = call()
+                if outputs:
+                    self._keep_outputs(piece, rows[here], outputs)
+            except BaseException as error:  # it cannot cross the compiled loop, so it is raised after it
+                if self.error is None:
+                    self.error = error
+                    point = self.names.unpack(np.array(piece if self.function.vectorized else piece[0], float))
+                    vars(error)["swarm_point"] = point
+                    error.add_note(f"Raised while evaluating x = {point}")
+        return rows, done
+
+
+def _on_host(token: Any, points: Any, wanted: Any, keep_alive: BlackBox | None) -> tuple[Any, ...]:
+    box = _OPEN[int(token)]
+    rows, done = box.evaluate(np.asarray(points), np.asarray(wanted))
+    if box.error is not None and not box.deferred:
+        raise box.error
+    return rows, done, np.bool_(box.error is not None)
+
+
+def call(token: Any, points: jax.Array, wanted: jax.Array, columns: int, keep_alive: BlackBox | None) -> Any:
+    """From traced code: the rows, which points were evaluated, and whether the function has failed."""
+    shapes = (
+        jax.ShapeDtypeStruct((len(points), columns), points.dtype),
+        jax.ShapeDtypeStruct(wanted.shape, bool),
+        jax.ShapeDtypeStruct((), bool),
+    )
+    return io_callback(functools.partial(_on_host, keep_alive=keep_alive), shapes, token, points, wanted)

@@ -1,0 +1,64 @@
+"""Selection and clustering in padded arrays whose filled part changes size."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from .arrays import Keys, argbest, choose, materialize, order, precedes, put, take
+
+_SWAP_LIMIT = 256  # for longer lists a sort is faster
+_LLOYD_LIMIT = 100
+
+
+def compact(mask: Array, size: int) -> Array:
+    """The indices where `mask` holds, padded to `size` with `len(mask)`."""
+    places = lax.iota(np.int32, size) + 1
+    return materialize(jnp.searchsorted(materialize(mask.cumsum(dtype=np.int32)), places).astype(np.int32))
+
+
+def best_few(keys: Keys, count: int, wanted: Any = True) -> Array:
+    """The indices of the `count` lowest entries, in no order. Fast when the first `count` are mostly it."""
+    if count > _SWAP_LIMIT:
+        return order(keys)[:count]
+    keys = materialize(lax.stop_gradient(keys))
+
+    def worst(held: Keys) -> tuple[Array, Keys]:
+        place = argbest(tuple(-key for key in held))
+        return place, take(held, place)
+
+    def offer(i: Array, carry: Any) -> Any:
+        index, held, place, bar = carry
+        entry = take(keys, i)
+
+        def swap() -> Any:
+            swapped = put(held, place, entry)
+            return put(index, place, i), swapped, *worst(swapped)
+
+        return lax.cond(precedes(entry, bar), swap, lambda: carry)
+
+    held = tuple(key[:count] for key in keys)
+    end = jnp.where(wanted, len(keys[0]), 0).astype(np.int32)
+    return lax.fori_loop(np.int32(count), end, offer, (lax.iota(np.int32, count), held, *worst(held)))[0]
+
+
+def group_means(x: Array, group: Array, groups: int, empty: Any) -> Array:
+    """The mean row of each group; `empty` for one without members."""
+    member = (group == np.arange(groups, dtype=np.int32)[:, None])[:, None, :]
+    sizes = member.sum(-1, dtype=x.dtype)
+    return jnp.where(sizes > 0, jnp.where(member, x.T, 0).sum(-1) / jnp.maximum(sizes, 1), empty)
+
+
+def kmeans(x: Array, alive: Array, centres: Array) -> Array:
+    """Lloyd's algorithm: the group of each row, -1 for the padding."""
+    x, centres = materialize(lax.stop_gradient((x, centres)))
+
+    def refine(carry: Any) -> Any:
+        centres, group, _, rounds = carry
+        distance = materialize(((x - centres[:, None]) ** 2).sum(-1))
+        nearest = materialize(choose(alive, lax.argmin(distance, 0, np.int32), np.int32(-1)))
+        return group_means(x, nearest, len(centres), centres), nearest, (nearest != group).any(), rounds + 1
+
+    start = centres, jnp.full(len(x), -1, np.int32), jnp.asarray(True), np.int32(0)
+    return lax.while_loop(lambda carry: carry[2] & (carry[3] < _LLOYD_LIMIT), refine, start)[1]

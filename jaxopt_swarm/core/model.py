@@ -1,0 +1,104 @@
+"""A problem as a pytree: its traced function is static, and every number in it is a leaf."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from . import blackbox
+from .arrays import materialize
+from .tracing import Traced
+from .variables import Names, Space
+
+
+class Values(NamedTuple):
+    """The objective, with the sign that makes lower better, the inequalities and the equalities."""
+
+    f: Array
+    g: Array
+    h: Array
+
+    def stacked(self) -> Array:
+        return jnp.concatenate([self.f[..., None], self.g, self.h], -1)
+
+
+class Signature(NamedTuple):
+    """What a result needs to know of its problem."""
+
+    x: Names
+    g: Names
+    h: Names
+    maximize: bool
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.maximize else 1
+
+
+def _static(**options: Any) -> Any:
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Model:
+    space: Space
+    tolerance: Any
+    args: Any
+    captured: Any  # the arrays that the function closes over, or a black box's token
+    function: Traced | None = _static()  # None for a black box
+    signature: Signature = _static()
+    noisy: bool = _static(default=False)
+    keep_alive: blackbox.BlackBox | None = _static(default=None)
+
+    @property
+    def dim(self) -> int:
+        return self.signature.x.size
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.space.low.dtype
+
+    @property
+    def constraints(self) -> int:
+        return self.signature.g.size + self.signature.h.size
+
+    def values(self, x: Array, key: Array | None = None) -> Values:
+        """At one point."""
+        assert self.function is not None
+        return Values(*self.function(self.captured, x, self.args, key))
+
+    def jacobian(self, x: Array, key: Array | None = None) -> Array:
+        """Of the stacked values at one point."""
+        assert self.function is not None and self.function.jacobian is not None
+        return self.function.jacobian(lambda x: self.values(x, key).stacked())(x)
+
+    def guarded_values(self, x: Array, key: Array | None) -> Values:
+        """`values`, passing no derivative through a point where it or its derivative is not finite.
+
+        Masking the output is not enough: reverse mode multiplies the mask's zero by the NaN.
+        """
+        leaves, tree = jax.tree.flatten((self, x))
+        floats = {i: leaf for i, leaf in enumerate(leaves) if jnp.issubdtype(leaf.dtype, jnp.floating)}
+
+        def at(floats: dict[int, Array]) -> Values:
+            model, point = tree.unflatten([floats.get(i, leaf) for i, leaf in enumerate(leaves)])
+            return model.values(point, key)
+
+        frozen = lax.stop_gradient(floats)
+        probe = jax.value_and_grad(lambda floats: at(floats).stacked().sum())(frozen)
+        finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)]).all()
+        return at(jax.tree.map(lambda live, still: jnp.where(finite, live, still), floats, frozen))
+
+    def batch(self, x: Array, wanted: Array, key: Array | None, guarded: bool) -> tuple[Values, Array, Array | None]:
+        """The values at many points, which of them count, and whether a black box has failed."""
+        if self.function is None:
+            rows, done, failed = blackbox.call(self.captured, x, wanted, 1 + self.constraints, self.keep_alive)
+            f, g, h = jnp.split(rows, [1, 1 + self.signature.g.size], 1)
+            return Values(self.signature.sign * f[:, 0], g, h), done, failed
+        keys = None if key is None else jax.random.split(key, len(x))
+        values = jax.vmap(self.guarded_values if guarded else self.values)(x, keys)
+        return Values(*(materialize(part) if part.size else part for part in values)), wanted, None

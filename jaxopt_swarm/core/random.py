@@ -1,0 +1,112 @@
+"""Keys of runs, and the random draws that algorithms make."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from . import checks
+from .arrays import materialize, rank
+from .splitmix import from_words
+
+_LEVY_SIGMA = 0.6965745025576967  # Mantegna's scale for index 3/2
+
+
+def seed_words(seed: int) -> np.ndarray:
+    return np.array(divmod(checks.whole("seed", seed, 0, 2**64 - 1), 2**32), np.uint32)
+
+
+def nth_key(words: Any, run: Any) -> Array:
+    return jax.random.fold_in(jax.random.fold_in(from_words(words), 0), run)
+
+
+def run_key(seed: int, run: Any = 0) -> Array:
+    """The key that `minimize(..., seed=seed)` gives to run number `run`."""
+    return nth_key(seed_words(seed), run)
+
+
+def fast_key(key: Any) -> Array:
+    """Any JAX key as a SplitMix64 key."""
+    typed = isinstance(key, Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
+    words = jax.random.key_data(key) if typed else key
+    if getattr(words, "dtype", None) != np.uint32 or words.ndim != 1:
+        raise TypeError(f"key must be one JAX key, such as jax.random.key(0), got {key!r}. For many, vmap.")
+    fast = from_words(jnp.resize(words, 2))
+    for word in words[2:]:
+        fast = jax.random.fold_in(fast, word)
+    return fast
+
+
+class Draws:
+    """Independent random arrays from one key: each call gives a new one.
+
+    The calls are counted while tracing, so inside a loop make a new `Draws` from the loop's index.
+    """
+
+    def __init__(self, key: Array, dtype: Any) -> None:
+        self._key, self._calls, self.dtype = key, 0, np.dtype(dtype)
+
+    def key(self) -> Array:
+        self._calls += 1
+        return jax.random.fold_in(self._key, np.uint32(self._calls))
+
+    def _unit(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Midpoints of equal cells of (0, 1), so that neither end is ever drawn."""
+        info, word = np.finfo(dtype), np.dtype(f"uint{np.finfo(dtype).bits}")
+        bits = jax.random.bits(self.key(), shape, word)
+        mantissa = lax.shift_right_logical(bits, word.type(info.bits - info.nmant))
+        one_to_two = lax.bitcast_convert_type(lax.bitwise_or(mantissa, info.dtype.type(1).view(word)), dtype)
+        return lax.sub(one_to_two, info.dtype.type(1 - info.eps / 2))
+
+    def uniform(self, *shape: int) -> Array:
+        """Uniform on (0, 1)."""
+        return self._unit(shape, self.dtype)
+
+    def signed(self, *shape: int) -> Array:
+        """Uniform on (-1, 1)."""
+        return 2 * self._unit(shape, self.dtype) - 1
+
+    def integers(self, high: Any, *shape: int) -> Array:
+        """Uniform on 0, ..., high - 1."""
+        return materialize((self._unit(shape, self.dtype) * high).astype(np.int32))
+
+    def others(self, size: Any, members: int, count: int) -> list[Array]:
+        """For each of `members`, `count` distinct indices below `size`, none of them its own."""
+        return self.distinct(size, members, count, [lax.iota(np.int32, members)])
+
+    def distinct(self, size: Any, members: int, count: int, taken: list[Array] | None = None) -> list[Array]:
+        """For each of `members`, `count` distinct indices below `size` that avoid `taken` (ascending)."""
+        taken, chosen = list(taken or []), []
+        for _ in range(count):
+            index = (self._unit((members,), self.dtype) * (size - len(taken))).astype(np.int32)
+            for other in taken:
+                index += index >= other
+            chosen.append(index)
+            for place, other in enumerate(taken):
+                taken[place], index = jnp.minimum(other, index), jnp.maximum(other, index)
+            taken.append(index)
+        return list(materialize(jnp.stack(chosen)))
+
+    def permutation(self, size: int) -> Array:
+        return rank((self._unit((size,), self.dtype),))
+
+    # The variates below are shaped in float32, where XLA vectorises log and exp. Their seven digits
+    # set the resolution of a step relative to its own size, not that of the point it is added to.
+    def _normal(self, shape: tuple[int, ...]) -> Array:
+        return math.sqrt(2) * lax.erf_inv(2 * materialize(self._unit(shape, np.float32)) - 1)
+
+    def normal(self, *shape: int) -> Array:
+        return materialize(self._normal(shape)).astype(self.dtype)
+
+    def cauchy(self, *shape: int) -> Array:
+        """Standard Cauchy: the ratio of two normals."""
+        top, bottom = materialize(self._normal((2, *shape)))
+        return (top / bottom).astype(self.dtype)
+
+    def levy(self, *shape: int) -> Array:
+        """Mantegna's Levy variate of index 3/2."""
+        top, bottom = materialize(self._normal((2, *shape)))
+        return materialize(_LEVY_SIGMA * top * jnp.exp(-2 / 3 * jnp.log(jnp.abs(bottom)))).astype(self.dtype)

@@ -1,0 +1,103 @@
+"""A user's function as a jaxpr that compares by content.
+
+Programs are cached on this, never on the function. A rebuilt closure then finds its program, a
+changed captured value cannot give a stale answer, and no cache keeps the function alive.
+"""
+
+import functools
+import hashlib
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend import core, linear_util
+
+
+def _digest(value: Any) -> Hashable:
+    if isinstance(value, jax.core.Tracer):
+        return id(value)
+    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        value = jax.random.key_data(value)
+    array = np.asarray(value)
+    data = array.tobytes()
+    return array.dtype.name, array.shape, data if len(data) <= 16 else hashlib.sha256(data).digest()
+
+
+def _parameter(value: Any, primitives: set[str]) -> Hashable:
+    if isinstance(value, core.ClosedJaxpr):
+        return _content(value.jaxpr, primitives), tuple(map(_digest, value.consts))
+    if isinstance(value, core.Jaxpr):
+        return _content(value, primitives)
+    if isinstance(value, tuple | list):
+        return tuple(_parameter(item, primitives) for item in value)
+    return value if isinstance(value, Hashable) else repr(value)
+
+
+def _content(jaxpr: Any, primitives: set[str]) -> Hashable:
+    """Everything that decides what `jaxpr` computes. Adds the primitives met to `primitives`."""
+    numbers: dict[Any, int] = {}
+
+    def name(atom: Any) -> Hashable:
+        if isinstance(atom, core.Literal):
+            return atom.aval.str_short(), _digest(atom.val)
+        return numbers.setdefault(atom, len(numbers))
+
+    parts: list[Hashable] = [(name(var), var.aval.str_short()) for var in (*jaxpr.constvars, *jaxpr.invars)]
+    for equation in jaxpr.eqns:
+        primitives.add(equation.primitive.name)
+        rule = equation.primitive.name.startswith("custom_")
+        parameters = tuple(
+            (key, _parameter(value, primitives))
+            for key, value in sorted(equation.params.items())
+            # Derivative rules are new objects in every trace. `Traced` compares their effect instead.
+            if not (rule and (callable(value) or isinstance(value, linear_util.WrappedFun)))
+        )
+        atoms = tuple(map(name, (*equation.invars, *equation.outvars)))
+        parts.append((equation.primitive.name, parameters, atoms))
+    return (*parts, *map(name, jaxpr.outvars))
+
+
+class Traced:
+    """`function(x, *rest)`, to be called as `traced(captured, x, *rest)`; it returns a list of arrays."""
+
+    def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
+        self._jaxpr = jaxpr
+        self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
+        self.primitives: set[str] = set()
+        self.content = _content(jaxpr, self.primitives)
+        if {"custom_jvp_call", "custom_vjp_call"} & self.primitives and self.jacobian:
+            self.content = self.content, _content(self._differentiate(self.jacobian).jaxpr, set())
+        self._hash = hash(self.content)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Traced) and self.content == other.content
+
+    def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
+        return jax.core.eval_jaxpr(self._jaxpr, captured, *jax.tree.leaves(arguments))
+
+    def _differentiate(self, mode: Callable[..., Any]) -> Any:
+        return jax.make_jaxpr(mode(lambda *arguments: self(*arguments), argnums=1))(*self._example)
+
+    @functools.cached_property
+    def jacobian(self) -> Callable[..., Any] | None:
+        """The cheaper of `jacfwd` and `jacrev` that works on this function, if either does."""
+        outputs = sum(var.aval.size for var in self._jaxpr.outvars)
+        wide = self._example[1].size > 2 * outputs + 4
+        for mode in (jax.jacrev, jax.jacfwd) if wide else (jax.jacfwd, jax.jacrev):
+            try:
+                self._differentiate(mode)
+            except (TypeError, ValueError, NotImplementedError):  # a callback, or a loop in reverse mode
+                continue
+            return mode
+        return None
+
+
+def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list[Any]]:
+    """`function` as it is now, and the arrays that it captures."""
+    closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*example)
+    captured = list(closed.consts)
+    return Traced(closed.jaxpr, captured, example), captured

@@ -1,0 +1,33 @@
+"""Sine and cosine of whole turns. XLA's own call the C library once for each element on a CPU."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from .arrays import materialize
+
+# Taylor's series of sin(2 pi r) / r in r^2. For |r| <= 1/4 the first term left out is below 2e-18.
+_SERIES = [(-1) ** k * (2 * math.pi) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
+
+
+def _sine(r: Array) -> Array:
+    square, total = r * r, _SERIES[-1]
+    for coefficient in _SERIES[-2::-1]:
+        total = total * square + coefficient  # type: ignore[assignment]
+    return r * total
+
+
+def _fraction(turns: Array) -> Array:
+    return turns - jnp.round(turns)
+
+
+def sin_turns(turns: Array) -> Array:
+    """sin(2 pi turns), within a few units in the last place."""
+    r = _fraction(turns)
+    return materialize(_sine(jnp.where(r > 0.25, 0.5 - r, jnp.where(r < -0.25, -0.5 - r, r))))
+
+
+def cos_turns(turns: Array) -> Array:
+    """cos(2 pi turns), within 1e-15, and exactly 1 at whole turns."""
+    return materialize(1 - 2 * _sine(_fraction(turns) / 2) ** 2)

@@ -1,0 +1,1 @@
+"""The one loop, and what is built on it: single runs, batches, devices, gradients and results."""

@@ -1,0 +1,140 @@
+"""Derivatives of the optimum, from the KKT conditions at a run's answer."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
+
+from ..core import checks
+from ..core.model import Model
+from .job import Job
+from .result import Result
+from .xla import cached_jit
+
+MAX_VARIABLES = 2000  # the KKT matrix is dense
+_NEWTON_STEPS = 8
+_REACH = 1e-3  # an answer farther than this from a KKT point, in scaled variables, has not converged
+
+
+class Frame(NamedTuple):
+    """Units in which the variables, the objective and every constraint near the answer are of order 1."""
+
+    origin: Array
+    scale: Array
+    weights: Array  # of the objective and of each constraint
+    upper: Array  # the variables whose nearer bound is the upper one
+
+    def terms(self, model: Model, u: Array) -> Array:
+        """The objective, g, h, and one bound for each variable. A discrete one is tied to its value."""
+        x, space = self.origin + self.scale * u, model.space
+        bound = jnp.where(space.discrete, x - self.origin, jnp.where(self.upper, x - space.high, space.low - x))
+        return self.weights * jnp.concatenate([model.values(x).stacked(), bound])
+
+    def residual(self, model: Model, active: Array, unknowns: Array) -> Array:
+        u, multipliers = jnp.split(unknowns, [len(self.origin)])
+        terms, pull = jax.vjp(functools.partial(self.terms, model), u)
+        (slope,) = pull(jnp.concatenate([jnp.ones(1, u.dtype), jnp.where(active, multipliers, 0)]))
+        return jnp.concatenate([slope, jnp.where(active, terms[1:], multipliers)])
+
+
+def _frame(model: Model, x: Array) -> Frame:
+    low, high = model.space.low, model.space.high
+    scale = jnp.where(high > low, jnp.minimum(high - low, abs(x) + (high - low) / 100), 1)
+    frame = Frame(x, scale, jnp.ones(1 + model.constraints + model.dim, x.dtype), high - x < x - low)
+    terms, zero = functools.partial(frame.terms, model), jnp.zeros_like(x)
+    slopes = jax.jacfwd(terms)(zero)
+    sizes = abs(slopes).max(1).at[0].max(abs(jax.hessian(lambda u: terms(u)[0])(zero)).max())
+    # A fixed variable rests on whichever of its two equal bounds the objective pushes it against.
+    return frame._replace(weights=1 / jnp.where(sizes > 0, sizes, 1), upper=jnp.where(high > low, frame.upper, slopes[0] < 0))
+
+
+def _kkt_point(model: Model, frame: Frame) -> tuple[Array, Array, Array]:
+    """The KKT point next to the answer, its active set, and whether it is a regular strict minimum."""
+    n, dtype, m = model.dim, model.dtype, model.signature.g.size
+    eps = np.finfo(dtype).eps
+    equal = np.concatenate([np.arange(model.constraints) >= m, model.space.discrete])
+
+    def newton(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        unknowns, active = carry
+        residual = functools.partial(frame.residual, model, active)
+        step = jnp.linalg.lstsq(jax.jacfwd(residual)(unknowns), -residual(unknowns))[0]
+        u, multipliers = jnp.split(unknowns + step, [n])
+        active = equal | (jnp.where(active, multipliers, frame.terms(model, u)[1:]) > 0)
+        return (unknowns + step, active), abs(step).max()
+
+    near = equal | (frame.terms(model, jnp.zeros(n, dtype))[1:] > -_REACH / 10)
+    (unknowns, active), steps = lax.scan(newton, (jnp.zeros(n + len(near), dtype), near), length=_NEWTON_STEPS)
+    u, multipliers = jnp.split(unknowns, [n])
+    residual = functools.partial(frame.residual, model, active)
+    curvatures = jnp.linalg.eigvalsh(jax.jacfwd(residual)(unknowns))
+    margins = jnp.where(active, multipliers, -frame.terms(model, u)[1:])
+    regular = (
+        (abs(u).max() < _REACH * (1 if dtype == np.float64 else 10))
+        & (jnp.maximum(steps[-1], abs(residual(unknowns)).max()) < eps**0.6 * (1 + abs(multipliers).max()))
+        & (equal | (margins > eps**0.6)).all()  # strict complementarity
+        & (abs(curvatures).min() > eps**0.8 * abs(curvatures).max())  # independent normals, isolated optimum
+        & ((curvatures < 0).sum() == active.sum())  # this inertia means a minimum along the constraints
+    )
+    return unknowns, active, regular
+
+
+def _optimum(model: Model, x: Array) -> tuple[tuple[Array, ...], Array]:
+    """x, f, g and h at the KKT point, as differentiable functions of the model."""
+    frozen, x = lax.stop_gradient((model, x))
+    with jax.default_matmul_precision("highest"):
+        frame = _frame(frozen, x)
+        unknowns, active, regular = _kkt_point(frozen, frame)
+        unknowns = lax.custom_root(
+            functools.partial(frame.residual, model, active),
+            unknowns,
+            lambda _, solution: solution,
+            lambda linear, rhs: jnp.linalg.solve(jax.jacfwd(linear)(unknowns), rhs),
+        )
+    x = frame.origin + frame.scale * unknowns[: model.dim]
+    f, g, h = model.values(x)
+    return (x, model.signature.sign * f, g, h), regular
+
+
+def _tangents(model: Model, change: Model, x: Array, feasible: Array) -> tuple[Array, ...]:
+    _, tangents, regular = jax.jvp(lambda model: _optimum(model, x), (model,), (change,), has_aux=True)
+    return tuple(tangent * jnp.where(regular & feasible, 1, np.nan).astype(x.dtype) for tangent in tangents)
+
+
+@jax.custom_jvp
+def _attach(job: Job, result: Result) -> Result:
+    return result
+
+
+@functools.partial(_attach.defjvp, symbolic_zeros=True)
+def _attach_jvp(primals: tuple[Job, Result], tangents: tuple[Job, Result]) -> tuple[Result, Result]:
+    (job, result), change = primals, tangents[0]
+    if not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves((change.algorithm, change.ranking))):
+        raise ValueError(
+            'The optimum does not depend on the search\'s settings. To differentiate the steps, pass gradient="unroll".'
+        )
+    if job.model.function is None or job.model.noisy:
+        raise ValueError("The optimum of a noisy objective or of a black box cannot be differentiated.")
+    if job.model.dim > MAX_VARIABLES:
+        raise ValueError(f"Implicit gradients take up to {MAX_VARIABLES} variables, got {job.model.dim}.")
+    model_change = jax.tree.map(
+        lambda leaf, dot: zero_from_primal(leaf) if isinstance(dot, SymbolicZero) else dot, job.model, change.model
+    )
+    x, fun, g, h = cached_jit(_tangents, job.model, model_change, result.x, result.feasible)
+
+    def refused(leaf: Array) -> Any:  # history and the like depend on the path, which is not differentiated
+        if not jnp.issubdtype(leaf.dtype, jnp.floating):
+            return zero_from_primal(leaf, symbolic_zeros=True)
+        return jnp.broadcast_to(fun * np.nan, leaf.shape)
+
+    others = jax.tree.map(refused, result)
+    return _attach(job, result), dataclasses.replace(others, x=x, fun=fun, g=g, h=h, violation=fun * 0)
+
+
+def differentiable(job: Job, result: Result) -> Result:
+    """`result`, with the derivatives of the optimum attached."""
+    return _attach(job, result) if checks.is_traced(job) else result

@@ -1,0 +1,118 @@
+"""From a user's arguments to a validated pytree that the loop can run."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from .. import algorithms
+from ..core import checks
+from ..core.algorithm import Algorithm
+from ..core.blackbox import BlackBox
+from ..core.context import Limits
+from ..core.model import Model
+from ..core.problem import Problem, as_leaf
+from ..core.ranking import FeasibleFirst, Ranking
+
+DEFAULT_HISTORY = 32
+MAX_HISTORY = 100_000
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Job:
+    model: Model
+    algorithm: Algorithm
+    ranking: Ranking
+    limits: Limits
+    x0: Any
+    history: int = dataclasses.field(metadata={"static": True})
+    populations: bool = dataclasses.field(metadata={"static": True})
+    unrolled: bool = dataclasses.field(default=False, metadata={"static": True})
+
+
+def default_budget(dim: int) -> int:
+    return min(10_000 * dim, 500_000)
+
+
+def as_algorithm(algorithm: Any) -> Algorithm:
+    if algorithm is None or isinstance(algorithm, str):
+        return algorithms.get(algorithm or "auto")
+    if isinstance(algorithm, type) and issubclass(algorithm, Algorithm):
+        return algorithm()
+    if not isinstance(algorithm, Algorithm):
+        raise TypeError(f"algorithm must be a name or a js.Algorithm, such as js.DE(), got {algorithm!r}.")
+    return algorithm
+
+
+def _limits(model: Model, max_evals: Any, max_iters: Any, target: Any) -> Limits:
+    if max_evals is None:
+        max_evals = default_budget(model.dim) if max_iters is None else checks.MAX_COUNT
+    max_evals = checks.whole("max_evals", max_evals)
+    # The default also ends a run whose steps have stopped evaluating anything.
+    max_iters = max_evals if max_iters is None else checks.whole("max_iters", max_iters)
+    if target is not None:
+        target = as_leaf(model.signature.sign * checks.real("target", target), model.dtype)
+    return Limits(np.int32(max_evals), np.int32(max_iters), target)
+
+
+def _start(problem: Problem, x0: Any, dtype: np.dtype) -> Any:
+    if x0 is None:
+        return None
+    space = problem.space
+    points = space.point(x0, "x0").reshape(-1, problem.dim)
+    if not checks.is_traced((points, space)):
+        outside = ~((points >= space.low) & (points <= space.high))
+        if outside.any():
+            row, i = np.argwhere(outside)[0]
+            raise ValueError(
+                f"x0 has {space.names.labels('x')[i]} = {points[row, i]:g}, outside its bounds "
+                f"({space.low[i]:g}, {space.high[i]:g}). Move it inside, or widen them."
+            )
+    return points.astype(dtype)
+
+
+def prepare(
+    problem: Problem,
+    algorithm: Any = None,
+    *,
+    max_evals: int | None = None,
+    max_iters: int | None = None,
+    target: float | None = None,
+    x0: Any = None,
+    constraints: Ranking | None = None,
+    history: int | None = None,
+    populations: bool = False,
+    dtype: Any = None,
+) -> tuple[Job, BlackBox | None]:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a js.Problem, got {problem!r}. Use js.Problem(f, bounds) or js.problems.get.")
+    ranking = FeasibleFirst() if constraints is None else constraints
+    if not isinstance(ranking, Ranking):
+        raise TypeError(
+            f"constraints must be js.FeasibleFirst(), js.Epsilon() or js.Penalty(q), got {ranking!r}. "
+            "The constraint functions belong in the Problem."
+        )
+    if history is None or isinstance(history, bool):
+        history = 0 if history is False else DEFAULT_HISTORY
+    history = checks.whole("history", history, int(checks.flag("populations", populations)), MAX_HISTORY)
+    algorithm, dtype = as_algorithm(algorithm), checks.float_type(dtype)
+    model, box = problem.model(dtype)
+    limits = _limits(model, max_evals, max_iters, target)
+    algorithm = algorithm.sized(model, int(limits.max_evals))
+    if limits.max_evals < algorithm.first_evaluations:
+        raise ValueError(
+            f"max_evals={limits.max_evals} is below the first population of {type(algorithm).__name__}, "
+            f"{algorithm.first_evaluations} points. Raise max_evals or lower the population."
+        )
+    algorithm, ranking = jax.tree.map(lambda leaf: as_leaf(leaf, dtype), (algorithm, ranking))
+    return Job(model, algorithm, ranking, limits, _start(problem, x0, dtype), history, populations), box
+
+
+def check_options(options: dict[str, Any], *more: str) -> None:
+    """Refuse a keyword that neither `prepare` nor the caller takes."""
+    valid = [*prepare.__kwdefaults__, *more]  # type: ignore[misc]
+    for name in options:
+        if name not in valid:
+            raise TypeError(checks.unknown("option", name, valid))

@@ -1,0 +1,145 @@
+"""One run as a pure function, for the caller's own `jit`, `vmap` and `grad`."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array, lax
+
+from ..core import checks
+from ..core.problem import Problem
+from ..core.random import fast_key
+from . import loop
+from .implicit import differentiable
+from .job import Job, check_options, prepare
+from .result import Result
+from .xla import cached_jit
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A run in progress. It is a pytree: scan over it, vmap it, or keep it and go on later."""
+
+    job: Job
+    carry: loop.Carry
+    key: Array
+
+    @property
+    def state(self) -> Any:
+        """The algorithm's own state."""
+        return self.carry.state
+
+    @property
+    def done(self) -> Array:
+        return ~loop.running(self.job, self.carry, self.key)
+
+    def result(self) -> Result:
+        """The result so far."""
+        return loop.finish(self.job, self.carry, self.key).named()
+
+
+def _job(problem: Problem, algorithm: Any, options: dict[str, Any]) -> Job:
+    check_options(options)
+    job, box = prepare(problem, algorithm, **options)
+    return dataclasses.replace(job, model=dataclasses.replace(job.model, keep_alive=box))
+
+
+def _raise_failure(job: Job, outcome: Any) -> None:
+    box = job.model.keep_alive
+    if box is not None:
+        box.deferred = not checks.is_traced(outcome)
+        if box.deferred:
+            jax.block_until_ready(outcome)
+            if box.error is not None:
+                raise box.error
+
+
+def _advance(job: Job, carry: loop.Carry, key: Array, steps: Any) -> loop.Carry:
+    start = carry.tally.nit
+    return lax.while_loop(
+        lambda c: loop.running(job, c, key) & (c.tally.nit - start < steps), lambda c: loop.step(job, c, key), carry
+    )
+
+
+def _unroll(job: Job, carry: loop.Carry, key: Array, steps: int) -> loop.Carry:
+    @jax.checkpoint
+    def step(carry: loop.Carry, _: None) -> tuple[loop.Carry, None]:
+        return lax.cond(loop.running(job, carry, key), lambda: loop.step(job, carry, key), lambda: carry), None
+
+    return lax.scan(step, carry, length=steps)[0]
+
+
+def _whole_run(job: Job, key: Array, steps: int | None = None) -> Result:
+    key = fast_key(key)
+    carry = loop.begin(job, key)
+    carry = _advance(job, carry, key, checks.MAX_COUNT) if steps is None else _unroll(job, carry, key, steps)
+    return loop.finish(job, carry, key)
+
+
+def _unrolled(gradient: str) -> bool:
+    return checks.lookup("gradient", gradient, ["implicit", "unroll"]) == "unroll"
+
+
+def run(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "implicit", **options: Any) -> Result:
+    """One run. The result holds JAX arrays and has no axis of runs.
+
+    The options are `max_evals`, `max_iters`, `target`, `x0`, `constraints`, `history`, `populations` and
+    `dtype`, as for `minimize`.
+
+    With `gradient="implicit"`, derivatives of `fun`, `x`, `g` and `h` are those of the optimum, from the
+    KKT conditions, and NaN where these do not hold. With "unroll" they are those of the steps themselves.
+
+    >>> import jax, jaxopt_swarm as js
+    >>> def optimum(a):  # min x^2 subject to x >= a
+    ...     problem = js.Problem(lambda x, a: x[0] ** 2, [(-5, 5)], lambda x, a: a - x[0], args=a)
+    ...     return js.run(problem, js.DE(), jax.random.key(0), max_evals=5000).fun
+    >>> round(float(jax.grad(optimum)(1.5)), 6)
+    3.0
+    """
+    job = _job(problem, algorithm, options)
+    if _unrolled(gradient):
+        job = dataclasses.replace(job, unrolled=True)
+        result = cached_jit(_whole_run, job, key, steps=int(job.limits.max_iters))
+    else:
+        result = differentiable(job, cached_jit(_whole_run, lax.stop_gradient(job) if checks.is_traced(job) else job, key))
+    _raise_failure(job, result)
+    return result.named()
+
+
+def init(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "implicit", **options: Any) -> Run:
+    """Start a run, with the arguments of `run`. The budget is that of the whole run.
+
+    Derivatives through `init` and `advance` are those of the steps, and need `gradient="unroll"`.
+    """
+    job, key = dataclasses.replace(_job(problem, algorithm, options), unrolled=_unrolled(gradient)), fast_key(key)
+    started = Run(job, cached_jit(loop.begin, _guard(job), key), key)
+    _raise_failure(job, started.carry)
+    return started
+
+
+def advance(run: Run, steps: int = 1) -> Run:
+    """The run after `steps` more steps, or at its end if that comes first."""
+    if run.job.unrolled:
+        carry = cached_jit(_unroll, run.job, run.carry, run.key, steps=checks.whole("steps", steps, 0))
+    else:
+        count = steps if checks.is_traced(steps) else np.int32(checks.whole("steps", steps, 0))
+        carry = cached_jit(_advance, _guard(run.job), run.carry, run.key, count)
+    _raise_failure(run.job, carry)
+    return Run(run.job, carry, run.key)
+
+
+def _guard(job: Job) -> Job:
+    return job if job.unrolled or not checks.is_traced(job) else _no_derivative(job)
+
+
+@jax.custom_jvp
+def _no_derivative(job: Job) -> Job:
+    return job
+
+
+@functools.partial(_no_derivative.defjvp, symbolic_zeros=True)
+def _refuse(primals: Any, tangents: Any) -> Any:
+    raise ValueError('To differentiate through init and advance, pass gradient="unroll". For the optimum, use js.run.')
