@@ -1,2 +1,213 @@
-from .de import DE
-class Auto(DE): pass
+"""The default solver."""
+
+import enum
+import math
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ..core.algorithm import Algorithm, Population
+from ..core.arrays import Keys, choose, put, take
+from ..core.context import Context, Sample
+from ..core.model import Model
+from ..core.random import Draws
+from ..core.ranking import Epsilon, FeasibleFirst, Fit, excess
+from ..core.settings import count
+from . import cmaes
+from .hybrids import pick_infeasible
+from .local.chart import MAX_DENSE
+from .local.search import can_search, local_search
+from .shade import LSHADE, Generation
+
+
+class Stage(enum.IntEnum):
+    ADAPT = 0  # a generation of CMA-ES
+    REFINE = 1  # a local search from where CMA-ES is heading
+    MULTISTART = 2  # a local search from a good member, a random point or near the best
+    RESTART = 3  # a new population
+    EVOLVE = 4  # a generation of L-SHADE
+    REPAIR = 5  # an infeasible member moved onto the constraints
+    POLISH = 6  # a local search from L-SHADE's best
+
+
+_ADAPT_SHARE = 0.35
+
+
+class _Balanced(Epsilon):
+    """`Epsilon` with each constraint in units of its typical violation."""
+
+    weights: Array | None = None
+    allowed: Array | None = None
+
+    def violation(self, g: Array, h: Array, tolerance: Array) -> Array:
+        return (self.weights * excess(g, h, tolerance)).sum(-1)
+
+    def keys(self, fit: Fit, level: Any, progress: Array) -> Keys:
+        return super().keys(fit, self.allowed, progress)
+
+
+class Agenda(NamedTuple):
+    stage: Array
+    window: tuple[Array, Array]  # of multistart or of L-SHADE, in shares of the run
+    shade: Generation
+    weights: Array
+    allowed: Array
+    strategy: cmaes.Strategy | None
+    refined: Array  # this CMA-ES has had its local search
+    evolved: Array  # L-SHADE has had its first run
+    searches: Array
+    useless: Array  # local searches in a row that derivatives did not help
+
+
+def _local_searches(ctx: Context) -> bool:
+    return can_search(ctx.scene.model) and not ctx.scene.unrolled
+
+
+def _enter(state: Agenda, ctx: Context, stage: Stage) -> Agenda:
+    """Begin multistart or L-SHADE, with its share of what is left."""
+    now, gradient = ctx.progress, (ctx.dim + 1) / ctx.scene.limits.max_evals
+    if stage == Stage.MULTISTART:
+        share = jnp.clip(250 * gradient, 0.03, 0.5) if state.strategy is None else 0.15
+        end = jnp.where(now > 0.84, 1, now + share * (1 - now))
+    else:
+        end = 1 - jnp.minimum(jnp.clip(60 * gradient, 0.08, 0.15), (1 - now) / 2) * _local_searches(ctx)
+    return state._replace(stage=jnp.int32(stage), window=(now, end.astype(ctx.dtype)))
+
+
+def _kick(ctx: Context, draw: Draws) -> Array:
+    """The best point with a few of its variables moved; a discrete one by at least one value."""
+    space, luck = ctx.scene.model.space, draw.uniform(ctx.dim)
+    moved = luck <= jnp.maximum(luck.min(), 1 / ctx.dim + draw.uniform() ** 4)
+    step = draw.signed(ctx.dim)
+    step = step * ctx.width * 0.4 * draw.uniform() ** 2 + jnp.sign(step) * space.discrete
+    return space.encode(space.decode(ctx.best_x)) + jnp.where(moved, step, 0)
+
+
+def _ranked(state: Agenda, ctx: Context) -> Context:
+    """The context with Auto's own ranking, unless the user has chosen one."""
+    if not isinstance(ctx.scene.ranking, FeasibleFirst):
+        return ctx.view(window=state.window)
+    return ctx.view(window=state.window, ranking=_Balanced(weights=state.weights, allowed=state.allowed, until=.8, power=7))
+
+
+class Auto(Algorithm):
+    """Global search, repair, polish and restarts, sharing one budget. Nothing to tune.
+
+    1. Without constraints and discrete variables, CMA-ES picks a basin and a local search finishes it.
+       Where that fails, at a kink say, CMA-ES goes on for as long as it is converging.
+    2. Local searches start from good members and from random points, until their share is used or four in
+       a row get nothing from the derivatives.
+    3. L-SHADE, under epsilon constraints, takes the rest. While no member is feasible, some are repaired.
+       When it converges or its time is up, its best point is polished. Then step 2 comes again, now
+       mostly from near the best point, and after it a new population.
+
+    A local search is SQP, with moves chosen by the Jacobian for discrete variables, or L-BFGS above 100
+    variables. Black boxes get forward differences. Noisy objectives get L-SHADE alone, and there are no
+    local searches under `gradient="unroll"`. The two sizes follow the problem and the budget. What `Auto`
+    is made of may change between releases.
+    """
+
+    population: int | None = count(None, 4)
+    offspring: int | None = count(None, 4)
+
+    def sized(self, model: Model, max_evals: int) -> Self:
+        size = min(18 * model.dim, 250, max_evals / 200)
+        size = 10 * 1.5 ** round(math.log(max(size, 10) / 10, 1.5))  # few sizes, so few programs
+        offspring = (4 + int(3 * math.log(model.dim))) * (1 + (max_evals > 900 * model.dim) + 2 * (max_evals > 3000 * model.dim))
+        return self.replace(population=self.population or max(4, min(int(size), max_evals)), offspring=self.offspring or offspring)
+
+    def positions(self, state: Agenda) -> Array:
+        return state.shade.x
+
+    def init(self, ctx: Context, key: Array) -> tuple[Agenda, Context]:
+        model, zero = ctx.scene.model, jnp.int32(0)
+        ctx, x = ctx.scatter(ctx.draws(key).uniform(self.first_evaluations, ctx.dim), self.first_evaluations)
+        ctx, first = ctx.sample(x)
+        blank = Agenda(zero, (0, 1), None, None, None, None, jnp.asarray(False), jnp.asarray(False), zero, zero)  # type: ignore[arg-type]
+        state = _enter(self._founded(blank, ctx, first), ctx, Stage.MULTISTART if _local_searches(ctx) else Stage.EVOLVE)
+        if _local_searches(ctx) and not model.constraints and not model.space.discrete.any() and 1 < ctx.dim <= MAX_DENSE:
+            state = state._replace(stage=jnp.int32(Stage.ADAPT), strategy=cmaes.CMAES().centred(ctx, ctx.best_x, zero))
+        return state, ctx
+
+    def step(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
+        actions = dict.fromkeys(Stage, self._search if _local_searches(ctx) else self._restart)
+        actions |= {Stage.RESTART: self._restart, Stage.EVOLVE: self._evolve}
+        if state.strategy is not None:
+            actions[Stage.ADAPT] = self._adapt
+        distinct = list(dict.fromkeys(actions.values()))
+        branches = jnp.asarray([distinct.index(action) for action in actions.values()], np.int32)
+        return lax.switch(take(branches, state.stage), distinct, state, ctx, key)
+
+    def _founded(self, state: Agenda, ctx: Context, first: Sample) -> Agenda:
+        """With a new population, and the constraints' scales taken from it."""
+        missed = excess(first.values.g, first.values.h, ctx.scene.model.tolerance)
+        counted = (missed > 0) & jnp.isfinite(missed)
+        typical = jnp.log(jnp.where(counted, missed, 1)).sum(0) / jnp.maximum(counted.sum(0, dtype=ctx.dtype), 1)
+        state = state._replace(weights=jnp.exp(-typical))
+        fit = _ranked(state, ctx).score(first.values, first.fit.f < np.inf)
+        return state._replace(shade=LSHADE().founded(Population(first.z, fit)), allowed=Epsilon(.4).level(fit))
+
+    def _restart(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
+        ctx, first = ctx.sample(ctx.low + ctx.draws(key).uniform(*state.shade.x.shape) * ctx.width)
+        return _enter(self._founded(state, ctx, first), ctx, Stage.EVOLVE), ctx
+
+    def _evolve(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
+        shade, inner = LSHADE().step(state.shade, _ranked(state, ctx), key)
+        ctx, model, alive = ctx.resume(inner), ctx.scene.model, np.arange(len(shade.x)) < shade.size
+
+        def level(values: Array) -> Array:
+            # Stopping well short of rounding leaves the last digits, and the side of a boundary, to the polish.
+            return jnp.where(alive, abs(values - values[0]), 0).max() <= np.finfo(ctx.dtype).eps ** 0.55 * abs(values[0])
+
+        converged = level(shade.fit.f) & level(shade.fit.violation)
+        stage = jnp.where(converged | (inner.progress >= 1), Stage.POLISH, Stage.EVOLVE)
+        if _local_searches(ctx) and model.constraints and not model.space.discrete.all():
+            due = ctx.nit % math.ceil(40 * (ctx.dim + 1) / len(alive)) == 0
+            stuck = jnp.where(alive, shade.fit.violation, np.inf).min() > 0
+            stage = jnp.where((stage == Stage.EVOLVE) & stuck & due, Stage.REPAIR, stage)
+        return state._replace(shade=shade, stage=stage.astype(np.int32)), ctx
+
+    def _adapt(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
+        assert state.strategy is not None and self.offspring is not None
+        draw = ctx.draws(key)
+        strategy, ctx = cmaes.generation(state.strategy, ctx, draw, [self.offspring])
+        spread, late = cmaes.spread(strategy), ctx.progress >= _ADAPT_SHARE
+        ripe = cmaes.exhausted(strategy) | (spread < 1e-4) | late
+        over = state.refined & (cmaes.exhausted(strategy) | (spread < 1e-13) | (late & (spread > 3e-3)))
+        state = state._replace(strategy=strategy, stage=jnp.where(ripe & ~state.refined, Stage.REFINE, state.stage).astype(np.int32))
+        return lax.cond(over, lambda: self._after_adapting(state, ctx, draw.uniform(ctx.dim)), lambda: state), ctx
+
+    def _after_adapting(self, state: Agenda, ctx: Context, unit: Array) -> Agenda:
+        strategy = cmaes.CMAES().centred(ctx, ctx.low + unit * ctx.width, jnp.int32(0))
+        again = state._replace(stage=jnp.int32(Stage.ADAPT), strategy=strategy, refined=jnp.asarray(False))
+        return choose(ctx.progress < 0.7 * _ADAPT_SHARE, again, _enter(state, ctx, Stage.MULTISTART))
+
+    def _search(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
+        draw, inner, turn = ctx.draws(key), _ranked(state, ctx), state.searches
+        members, size = Population(state.shade.x, state.shade.fit), len(state.shade.x)
+        multistart, repair = state.stage == Stage.MULTISTART, state.stage == Stage.REPAIR
+        ranked = take(inner.order(members.fit), jnp.where(multistart, jnp.minimum(turn // 2, size - 1), 0))
+        i, unit = jnp.where(repair, pick_infeasible(members, draw.uniform(size))[0], ranked), draw.uniform(ctx.dim)
+        z = jnp.where(multistart & ((turn % 2 == 1) | (turn >= size) | state.evolved), ctx.low + unit * ctx.width, take(members.x, i))
+        z = jnp.where(multistart & ((turn % 3 == 2) | state.evolved & (turn % 3 == 1)), _kick(ctx, draw), z)
+        if state.strategy is not None:
+            z = jnp.where(state.stage == Stage.REFINE, cmaes.in_box(ctx, state.strategy.mean), z)
+
+        inner, start = inner.view(window=(-1, 0)).sample(z)  # past its window, epsilon is 0
+        logs = ~multistart | (turn % 4 != 1)
+        inner, end, helped = local_search(inner, draw.key(), start, ctx.scene.limits.max_evals, logs, repair)
+        ctx, useless = ctx.resume(inner), jnp.where(helped, 0, state.useless + multistart)
+        members = choose(repair, put(members, i, take(members, i).improved(inner, end.z, end.fit)), members)
+        following = np.int32([0, Stage.ADAPT, Stage.MULTISTART, 0, 0, Stage.EVOLVE, 0])
+        after = state._replace(
+            stage=take(jnp.asarray(following), state.stage), shade=state.shade._replace(x=members.x, fit=members.fit),
+            refined=jnp.asarray(True), searches=turn + multistart, useless=useless,
+        )  # fmt: skip
+        if state.strategy is not None:
+            after = choose((state.stage == Stage.REFINE) & helped, self._after_adapting(after, ctx, unit), after)
+        spent = multistart & ((ctx.progress >= state.window[1]) | (useless >= 4))
+        onwards = choose(state.evolved, after._replace(stage=jnp.int32(Stage.RESTART)), _enter(after, ctx, Stage.EVOLVE))
+        again = _enter(after._replace(evolved=jnp.asarray(True)), ctx, Stage.MULTISTART)
+        return choose(spent, onwards, choose(state.stage == Stage.POLISH, again, after)), ctx

@@ -105,6 +105,10 @@ class CMAES(Algorithm):
         return lax.cond(exhausted(state), lambda: self.centred(ctx, start, state.restarts + 1), lambda: state), ctx
 
 
+def in_box(ctx: Context, unit: Array) -> Array:
+    return ctx.low + abs(unit - 2 * jnp.round(unit / 2)) * ctx.width
+
+
 def spread(state: Strategy) -> Array:
     """The largest standard deviation of a coordinate, as a share of the box."""
     return state.sigma * jnp.sqrt(jnp.diagonal(state.covariance).max())
@@ -126,9 +130,7 @@ def generation(state: Strategy, ctx: Context, draw: Draws, sizes: list[int]) -> 
 
     z = materialize(draw.normal(slots, n))
     y = dot(z, state.factor.T)
-    u = state.mean + state.sigma * y
-    mirrored = abs(u - 2 * jnp.round(u / 2))
-    ctx, fit = ctx.evaluate(ctx.low + mirrored * ctx.width, where=np.arange(slots) < size if len(sizes) > 1 else None)
+    ctx, fit = ctx.evaluate(in_box(ctx, state.mean + state.sigma * y), where=np.arange(slots) < size if len(sizes) > 1 else None)
     rank = ctx.rank(fit)
     weights = materialize(take(jnp.asarray(c.weights), rank))
     y_mean, z_mean = dot(jnp.maximum(weights, 0), y), dot(jnp.maximum(weights, 0), z)

@@ -242,9 +242,9 @@ class Context:
         z = self.clip(z.astype(self.dtype))
         x = materialize(model.space.decode(z)) if any(model.space.kinds) else z
         values, counted, failed = model.batch(x, self._affordable(len(z), where), self.noise_key, self.scene.unrolled)
-        plain = Sample(z, x, values, self._fit(FeasibleFirst(), values, counted))
+        plain = Sample(z, x, values, self.view(ranking=FeasibleFirst()).score(values, counted))
         feasible_first = isinstance(self.scene.ranking, FeasibleFirst) or not model.constraints
-        fit = plain.fit if feasible_first else self._fit(self.scene.ranking, values, counted)
+        fit = plain.fit if feasible_first else self.score(values, counted)
 
         def strict(fit: Fit) -> Keys:
             return (fit.violation, fit.f) if model.constraints else (fit.f,)
@@ -273,10 +273,11 @@ class Context:
             self.remaining >= size, lambda: where, lambda: where & (where.cumsum(dtype=np.int32) <= self.remaining)
         )
 
-    def _fit(self, ranking: Ranking, values: Values, counted: Array) -> Fit:
+    def score(self, values: Values, counted: Array) -> Fit:
+        """The fit of values under this context's ranking."""
         model, largest = self.scene.model, np.finfo(self.dtype).max
         if model.constraints:
-            violation = ranking.violation(values.g, values.h, model.tolerance)
+            violation = self.scene.ranking.violation(values.g, values.h, model.tolerance)
             valid = ~jnp.isnan(values.f) & ~jnp.isnan(violation)
         else:
             violation, valid = jnp.zeros_like(values.f), ~jnp.isnan(values.f)

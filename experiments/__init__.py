@@ -1,0 +1,1 @@
+"""The papers, the bias audit and the benchmarks. Run each from the checkout: python -m experiments.NAME."""

@@ -1,0 +1,69 @@
+"""Scaled coordinates for local searches, and the derivatives that those pay for."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ...core.arrays import materialize
+from ...core.context import Context, Sample
+from ...core.model import Model
+from ...core.variables import Space
+
+MAX_DENSE = 100  # variables up to which n x n matrices, and differences in place of derivatives, are used
+
+
+class Chart(NamedTuple):
+    """Coordinates in which each variable's range is 1: of its value, or where `logs`, of its logarithm."""
+
+    space: Space
+    logs: Array
+    span: Array
+
+    @classmethod
+    def of(cls, space: Space, logs: Any) -> "Chart":
+        """With `logs`, every positive variable is logarithmic: design laws are mostly products of powers."""
+        logs = space.logarithmic | (logs & (space.low > 0))
+        return cls(space, *materialize((logs, jnp.where(logs, jnp.log(space.high / space.low), space.high - space.low))))
+
+    def stretch(self, x: Array) -> Array:
+        """dx/du."""
+        return jnp.where(self.logs, x, 1) * self.span
+
+    def offset(self, x: Array, to: Array) -> Array:
+        distance = jnp.where(self.logs, jnp.log(to / x), to - x)
+        return materialize(jnp.where(self.span > 0, distance / self.span, 0))
+
+    def moved(self, x: Array, step: Array) -> Array:
+        step = step * self.span
+        x = jnp.where(self.logs, x * jnp.exp(step), x + step)
+        low, high, close = self.space.low, self.space.high, 64 * np.finfo(x.dtype).eps
+        return materialize(jnp.where(x <= low + close * abs(low), low, jnp.where(x >= high - close * abs(high), high, x)))
+
+
+def has_derivatives(model: Model) -> bool:
+    return model.dim <= MAX_DENSE or (model.function is not None and model.function.jacobian is not None)
+
+
+def can_linearize(ctx: Context, until: Array) -> Array:
+    """Whether the budget holds a Jacobian and a trial."""
+    return ctx.running & (jnp.minimum(ctx.remaining, until - ctx.nfev) > ctx.dim)
+
+
+def linearize(ctx: Context, point: Sample) -> tuple[Context, Array]:
+    """The Jacobian of (f, g, h) by the values x, for n evaluations. Entries that are not finite become 0.
+
+    Where JAX cannot differentiate, those evaluations are forward differences: a short step inwards, or
+    to the next valid value.
+    """
+    model = ctx.scene.model
+    if model.function is not None and model.function.jacobian is not None:
+        ctx, jacobian = ctx.update(nfev=ctx.nfev + ctx.dim), model.jacobian(point.x, ctx.noise_key)
+    else:
+        z, root = point.z, np.finfo(ctx.dtype).eps ** 0.5
+        step = jnp.where(model.space.discrete, 1, root * jnp.minimum(ctx.width, abs(z) + ctx.width / 100))
+        ctx, moved = ctx.sample(z + jnp.diag(jnp.where(z + step <= ctx.high, step, -step)))
+        jacobian = (moved.values.stacked() - point.values.stacked()).T / (jnp.diagonal(moved.x) - point.x)
+    jacobian = materialize(jacobian)
+    return ctx, materialize(jnp.where(jnp.isfinite(jacobian), jacobian, 0))

@@ -1,0 +1,61 @@
+"""One local search, with the method that suits the problem."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from ...core.arrays import choose
+from ...core.context import Context, Sample
+from ...core.model import Model
+from .chart import MAX_DENSE, Chart, can_linearize, has_derivatives, linearize
+from .descent import descend
+from .discrete import discrete_move
+from .sqp import sqp
+
+MAX_CONSTRAINED = 500  # SQP's time grows with the cube of the number of variables
+
+
+def can_search(model: Model) -> bool:
+    return has_derivatives(model) and not model.noisy and (not model.constraints or model.dim <= MAX_CONSTRAINED)
+
+
+def local_search(
+    ctx: Context, key: Array, start: Sample, until: Array, logs: Any = True, repair: Any = False
+) -> tuple[Context, Sample, Array]:
+    """Improve `start` until `until` evaluations in all. Returns the end point, and whether derivatives helped.
+
+    With discrete variables it alternates: polish the continuous ones with the rest held, then move the
+    discrete ones from the best point so far, until many moves in a row have failed.
+    """
+    model = ctx.scene.model
+    chart, discrete = Chart.of(model.space, logs), model.space.discrete
+    if not model.constraints and model.dim > MAX_DENSE:
+        return descend(ctx, start, chart, until, None)
+    if not discrete.any():
+        ctx, point, _, converged = sqp(ctx, start, chart, until, repair)
+        return ctx, point, converged
+    patience = min(6 * int(discrete.sum()), 100)
+
+    def hop(carry: Any) -> Any:
+        ctx, point, best, best_jacobian, failures, hops = carry
+        if discrete.all():
+            wins = (hops == 0) | ctx.better(point.fit, best.fit)
+            ctx, jacobian = lax.cond(wins, linearize, lambda ctx, _: (ctx, best_jacobian), ctx, point)
+        else:
+            ctx, point, jacobian, _ = sqp(ctx, point, chart, until, repair)
+            wins = (hops == 0) | ctx.better(point.fit, best.fit)
+        shifted = (discrete & (point.x != best.x)).any()
+        best, best_jacobian = choose(wins, (point, jacobian), (best, best_jacobian))
+        z = discrete_move(ctx, ctx.draws(jax.random.fold_in(key, hops)), best, best_jacobian, chart)
+        # A move that leads nowhere is not evaluated, and comes back as the worst point.
+        ctx, point = ctx.sample(z, where=(discrete & (z != model.space.encode(best.x))).any())
+        return ctx, point, best, best_jacobian, jnp.where(wins & shifted, 0, failures + 1), hops + 1
+
+    def going(carry: Any) -> Array:
+        return (carry[4] < jnp.where(repair, 2, patience)) & can_linearize(carry[0], until)
+
+    jacobian = jnp.zeros((1 + model.constraints, model.dim), ctx.dtype)
+    ctx, _, best, *_ = lax.while_loop(going, hop, (ctx, start, start, jacobian, jnp.int32(0), jnp.int32(0)))
+    return ctx, best, ctx.better(best.fit, start.fit)
