@@ -89,7 +89,10 @@ def _ranked(state: Agenda, ctx: Context) -> Context:
     """The context with Auto's own ranking, unless the user has chosen one."""
     if not isinstance(ctx.scene.ranking, FeasibleFirst):
         return ctx.view(window=state.window)
-    return ctx.view(window=state.window, ranking=_Balanced(weights=state.weights, allowed=state.allowed, until=.8, power=7))
+    return ctx.view(
+        window=state.window,
+        ranking=_Balanced(weights=state.weights, allowed=state.allowed, until=0.8, power=7),
+    )
 
 
 class Auto(Algorithm):
@@ -115,8 +118,13 @@ class Auto(Algorithm):
     def sized(self, model: Model, max_evals: int) -> Self:
         size = min(18 * model.dim, 250, max_evals / 200)
         size = 10 * 1.5 ** round(math.log(max(size, 10) / 10, 1.5))  # few sizes, so few programs
-        offspring = (4 + int(3 * math.log(model.dim))) * (1 + (max_evals > 900 * model.dim) + 2 * (max_evals > 3000 * model.dim))
-        return self.replace(population=self.population or max(4, min(int(size), max_evals)), offspring=self.offspring or offspring)
+        offspring = (4 + int(3 * math.log(model.dim))) * (
+            1 + (max_evals > 900 * model.dim) + 2 * (max_evals > 3000 * model.dim)
+        )
+        return self.replace(
+            population=self.population or max(4, min(int(size), max_evals)),
+            offspring=self.offspring or offspring,
+        )
 
     def positions(self, state: Agenda) -> Array:
         return state.shade.x
@@ -125,10 +133,21 @@ class Auto(Algorithm):
         model, zero = ctx.scene.model, jnp.int32(0)
         ctx, x = ctx.scatter(ctx.draws(key).uniform(self.first_evaluations, ctx.dim), self.first_evaluations)
         ctx, first = ctx.sample(x)
-        blank = Agenda(zero, (0, 1), None, None, None, None, jnp.asarray(False), jnp.asarray(False), zero, zero)  # type: ignore[arg-type]
-        state = _enter(self._founded(blank, ctx, first), ctx, Stage.MULTISTART if _local_searches(ctx) else Stage.EVOLVE)
-        if _local_searches(ctx) and not model.constraints and not model.space.discrete.any() and 1 < ctx.dim <= MAX_DENSE:
-            state = state._replace(stage=jnp.int32(Stage.ADAPT), strategy=cmaes.CMAES().centred(ctx, ctx.best_x, zero))
+        blank = Agenda(
+            zero, (0, 1), None, None, None, None, jnp.asarray(False), jnp.asarray(False), zero, zero
+        )  # type: ignore[arg-type]
+        state = _enter(
+            self._founded(blank, ctx, first), ctx, Stage.MULTISTART if _local_searches(ctx) else Stage.EVOLVE
+        )
+        if (
+            _local_searches(ctx)
+            and not model.constraints
+            and not model.space.discrete.any()
+            and 1 < ctx.dim <= MAX_DENSE
+        ):
+            state = state._replace(
+                stage=jnp.int32(Stage.ADAPT), strategy=cmaes.CMAES().centred(ctx, ctx.best_x, zero)
+            )
         return state, ctx
 
     def step(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
@@ -144,10 +163,14 @@ class Auto(Algorithm):
         """With a new population, and the constraints' scales taken from it."""
         missed = excess(first.values.g, first.values.h, ctx.scene.model.tolerance)
         counted = (missed > 0) & jnp.isfinite(missed)
-        typical = jnp.log(jnp.where(counted, missed, 1)).sum(0) / jnp.maximum(counted.sum(0, dtype=ctx.dtype), 1)
+        typical = jnp.log(jnp.where(counted, missed, 1)).sum(0) / jnp.maximum(
+            counted.sum(0, dtype=ctx.dtype), 1
+        )
         state = state._replace(weights=jnp.exp(-typical))
         fit = _ranked(state, ctx).score(first.values, first.fit.f < np.inf)
-        return state._replace(shade=LSHADE().founded(Population(first.z, fit)), allowed=Epsilon(.4).level(fit))
+        return state._replace(
+            shade=LSHADE().founded(Population(first.z, fit)), allowed=Epsilon(0.4).level(fit)
+        )
 
     def _restart(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
         ctx, first = ctx.sample(ctx.low + ctx.draws(key).uniform(*state.shade.x.shape) * ctx.width)
@@ -159,7 +182,9 @@ class Auto(Algorithm):
 
         def level(values: Array) -> Array:
             # Stopping well short of rounding leaves the last digits, and the side of a boundary, to the polish.
-            return jnp.where(alive, abs(values - values[0]), 0).max() <= np.finfo(ctx.dtype).eps ** 0.55 * abs(values[0])
+            return jnp.where(alive, abs(values - values[0]), 0).max() <= np.finfo(
+                ctx.dtype
+            ).eps ** 0.55 * abs(values[0])
 
         converged = level(shade.fit.f) & level(shade.fit.violation)
         stage = jnp.where(converged | (inner.progress >= 1), Stage.POLISH, Stage.EVOLVE)
@@ -176,8 +201,13 @@ class Auto(Algorithm):
         spread, late = cmaes.spread(strategy), ctx.progress >= _ADAPT_SHARE
         ripe = cmaes.exhausted(strategy) | (spread < 1e-4) | late
         over = state.refined & (cmaes.exhausted(strategy) | (spread < 1e-13) | (late & (spread > 3e-3)))
-        state = state._replace(strategy=strategy, stage=jnp.where(ripe & ~state.refined, Stage.REFINE, state.stage).astype(np.int32))
-        return lax.cond(over, lambda: self._after_adapting(state, ctx, draw.uniform(ctx.dim)), lambda: state), ctx
+        state = state._replace(
+            strategy=strategy,
+            stage=jnp.where(ripe & ~state.refined, Stage.REFINE, state.stage).astype(np.int32),
+        )
+        return lax.cond(
+            over, lambda: self._after_adapting(state, ctx, draw.uniform(ctx.dim)), lambda: state
+        ), ctx
 
     def _after_adapting(self, state: Agenda, ctx: Context, unit: Array) -> Agenda:
         strategy = cmaes.CMAES().centred(ctx, ctx.low + unit * ctx.width, jnp.int32(0))
@@ -189,8 +219,15 @@ class Auto(Algorithm):
         members, size = Population(state.shade.x, state.shade.fit), len(state.shade.x)
         multistart, repair = state.stage == Stage.MULTISTART, state.stage == Stage.REPAIR
         ranked = take(inner.order(members.fit), jnp.where(multistart, jnp.minimum(turn // 2, size - 1), 0))
-        i, unit = jnp.where(repair, pick_infeasible(members, draw.uniform(size))[0], ranked), draw.uniform(ctx.dim)
-        z = jnp.where(multistart & ((turn % 2 == 1) | (turn >= size) | state.evolved), ctx.low + unit * ctx.width, take(members.x, i))
+        i, unit = (
+            jnp.where(repair, pick_infeasible(members, draw.uniform(size))[0], ranked),
+            draw.uniform(ctx.dim),
+        )
+        z = jnp.where(
+            multistart & ((turn % 2 == 1) | (turn >= size) | state.evolved),
+            ctx.low + unit * ctx.width,
+            take(members.x, i),
+        )
         z = jnp.where(multistart & ((turn % 3 == 2) | state.evolved & (turn % 3 == 1)), _kick(ctx, draw), z)
         if state.strategy is not None:
             z = jnp.where(state.stage == Stage.REFINE, cmaes.in_box(ctx, state.strategy.mean), z)
@@ -206,8 +243,12 @@ class Auto(Algorithm):
             refined=jnp.asarray(True), searches=turn + multistart, useless=useless,
         )  # fmt: skip
         if state.strategy is not None:
-            after = choose((state.stage == Stage.REFINE) & helped, self._after_adapting(after, ctx, unit), after)
+            after = choose(
+                (state.stage == Stage.REFINE) & helped, self._after_adapting(after, ctx, unit), after
+            )
         spent = multistart & ((ctx.progress >= state.window[1]) | (useless >= 4))
-        onwards = choose(state.evolved, after._replace(stage=jnp.int32(Stage.RESTART)), _enter(after, ctx, Stage.EVOLVE))
+        onwards = choose(
+            state.evolved, after._replace(stage=jnp.int32(Stage.RESTART)), _enter(after, ctx, Stage.EVOLVE)
+        )
         again = _enter(after._replace(evolved=jnp.asarray(True)), ctx, Stage.MULTISTART)
         return choose(spent, onwards, choose(state.stage == Stage.POLISH, again, after)), ctx

@@ -31,6 +31,7 @@ class BKA(Algorithm):
     Wang et al., Artificial Intelligence Review (2024), doi:10.1007/s10462-024-10723-4.
     """
 
+    in_turns = True
     population: int = count(30)
 
     def init(self, ctx: Context, key: Array) -> tuple[Kites, Context]:
@@ -50,5 +51,7 @@ class BKA(Algorithm):
             peer = choose(k > i, take(state.fit, k), take(kites.fit, k))
             return x + take(jumps, i) * jnp.where(ctx.better(fit, peer), x - b, b - 2 * cosine * x)
 
-        kites, ctx = Population(state.x, state.fit).improved(ctx, attack.z, attack.fit).in_turn(ctx, migration)
+        kites, ctx = (
+            Population(state.x, state.fit).improved(ctx, attack.z, attack.fit).in_turn(ctx, migration)
+        )
         return Kites(*kites, r), ctx

@@ -55,10 +55,10 @@ class COA(Algorithm):
     population: int = count(5)
     min_eggs: int = count(2, 2, 99)
     max_eggs: int = count(5, 2, 100)
-    max_cuckoos: int = count(20, 2, 100_000)
+    max_cuckoos: int = count(40, 2, 100_000)
     clusters: int = count(1, 1, 100)
-    motion: float = number(3.0, 0)
-    radius: float = number(2.0, 0)
+    motion: float = number(3.5, 0)
+    radius: float = number(1.0, 0)
     min_variance: float = number(0.0, 0)
     max_mothers: float | None = number(None, 1, checks.MAX_COUNT)
     destroyed: float | None = number(None, 0, 0.5)
@@ -113,11 +113,17 @@ class COA(Algorithm):
         goal, listed = self._goal(ctx, draw, Population(x, survivors.fit), alive, size)
         flight, chaos = self._flight(draw, goal - x, state.chaos)
         last = jnp.argmax(listed)
-        x = choose(slots == jnp.argmax(jnp.where(slots == last, -1, listed)), draw.uniform(ctx.dim) * ctx.best_x, x + flight)
+        x = choose(
+            slots == jnp.argmax(jnp.where(slots == last, -1, listed)),
+            draw.uniform(ctx.dim) * ctx.best_x,
+            x + flight,
+        )
         x = ctx.clip(choose(slots == last, ctx.best_x, x))
         return Flock(x, size, alpha, mothers, alpha / state.size.astype(ctx.dtype), chaos), ctx
 
-    def _lay(self, ctx: Context, draw: Draws, mothers: Array, clutch: Array, radius: Array) -> tuple[Array, Array]:
+    def _lay(
+        self, ctx: Context, draw: Draws, mothers: Array, clutch: Array, radius: Array
+    ) -> tuple[Array, Array]:
         """The eggs of some mothers, mother by mother, and which of them exist."""
         k = np.arange(self._clutch, dtype=np.int32)
         angles = 2 * np.pi * k / np.maximum(np.arange(self._clutch + 1)[:, None] - 1, 1)
@@ -133,13 +139,17 @@ class COA(Algorithm):
 
         return eggs.reshape(-1, ctx.dim), (laid & ~repeats(eggs)).ravel()
 
-    def _breed(self, ctx: Context, key: Array, state: Flock, clutch: Array, radius: Array) -> tuple[Context, Population, Array]:
+    def _breed(
+        self, ctx: Context, key: Array, state: Flock, clutch: Array, radius: Array
+    ) -> tuple[Context, Population, Array]:
         """Lay and evaluate, `max_cuckoos` mothers at a time, so that the work follows the flock's size."""
         cap, slots = self.max_cuckoos, len(state.x)
         crowded = state.size > cap
         blocks = state.x.reshape(-1, cap, ctx.dim), clutch.reshape(-1, cap), radius.reshape(-1, cap)
 
-        def breed(block: Array, carry: tuple[Context, Population, Population]) -> tuple[Context, Population, Population]:
+        def breed(
+            block: Array, carry: tuple[Context, Population, Population]
+        ) -> tuple[Context, Population, Population]:
             ctx, best, _ = carry
             mothers, clutch, radius = take(blocks, block)
             eggs, laid = self._lay(ctx, ctx.draws(jax.random.fold_in(key, block)), mothers, clutch, radius)
@@ -167,14 +177,18 @@ class COA(Algorithm):
         survivors = lax.cond(crowded, culled, hatched)
         return ctx, survivors, jnp.maximum((survivors.fit.f < np.inf).sum(dtype=np.int32), 1)
 
-    def _goal(self, ctx: Context, draw: Draws, flock: Population, alive: Array, size: Array) -> tuple[Array, Array]:
+    def _goal(
+        self, ctx: Context, draw: Draws, flock: Population, alive: Array, size: Array
+    ) -> tuple[Array, Array]:
         """The goal, and each survivor's place when they are listed group by group."""
         place = np.arange(len(alive), dtype=np.int32)
         if self.clusters == 1:
             return take(flock.x, ctx.argbest(flock.fit)), jnp.where(alive, place, -1)
         seeds = jnp.concatenate(draw.distinct(jnp.maximum(size, self.clusters), 1, self.clusters))
         group = kmeans(flock.x, alive, take(flock.x, jnp.minimum(seeds, size - 1)))
-        means = jax.tree.map(lambda value: group_means(value[:, None], group, self.clusters, np.inf)[:, 0], flock.fit)
+        means = jax.tree.map(
+            lambda value: group_means(value[:, None], group, self.clusters, np.inf)[:, 0], flock.fit
+        )
         fit = choose(group == ctx.argbest(means), flock.fit, jax.tree.map(lambda _: np.inf, flock.fit))
         return take(flock.x, ctx.argbest(fit)), jnp.where(alive, group * len(place) + place, -1)
 
@@ -186,7 +200,9 @@ class COA(Algorithm):
             turn = draw.signed(size)
         else:
             # Rounding can drop the orbit onto the map's fixed point 0, so it is kept off the ends.
-            chaos, orbit = lax.scan(lambda c, _: (jnp.clip(4 * c * (1 - c), 1e-6, 1 - 1e-6), c), chaos, length=size)
+            chaos, orbit = lax.scan(
+                lambda c, _: (jnp.clip(4 * c * (1 - c), 1e-6, 1 - 1e-6), c), chaos, length=size
+            )
             turn = 2 * orbit - 1
 
         def norm(v: Array) -> Array:
@@ -208,6 +224,8 @@ class MCOA(COA):
     "A new accurate and fast convergence cuckoo search algorithm for solving constrained engineering
     optimization problems".
     """
+
+    radius: float = number(6.0, 0)
 
     def shrink(self, t: Array) -> Array:
         return (1 + jnp.log10(t)) ** -0.125

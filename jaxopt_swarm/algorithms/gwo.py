@@ -23,5 +23,7 @@ class GWO(Led):
 
     def move(self, x: Array, leaders: list[Array], progress: Array, draw: Draws) -> Array:
         a = 2 * (1 - progress)
-        first, second, third = (w - a * draw.signed(*x.shape) * abs(2 * draw.uniform(*x.shape) * w - x) for w in leaders)
+        first, second, third = (
+            w - a * draw.signed(*x.shape) * abs(2 * draw.uniform(*x.shape) * w - x) for w in leaders
+        )
         return (first + second + third) / 3

@@ -25,7 +25,9 @@ class Wrapper(Algorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.algorithm, Algorithm):
-            raise TypeError(f"{type(self).__name__} wraps an algorithm, such as js.DE(), got {self.algorithm!r}.")
+            raise TypeError(
+                f"{type(self).__name__} wraps an algorithm, such as js.DE(), got {self.algorithm!r}."
+            )
 
     @property
     def first_evaluations(self) -> int:
@@ -41,7 +43,9 @@ class Wrapper(Algorithm):
 
     def refuse_unrolling(self, ctx: Context) -> None:
         if ctx.scene.unrolled:
-            raise ValueError(f'The steps of {type(self).__name__} cannot be differentiated. Use gradient="implicit".')
+            raise ValueError(
+                f'The steps of {type(self).__name__} cannot be differentiated. Use gradient="implicit".'
+            )
 
 
 class Polishing(NamedTuple):
@@ -67,7 +71,9 @@ class Polish(Wrapper):
 
     def sized(self, model: Model, max_evals: int) -> Self:
         if self.optimizer is not None and (model.constraints or not hasattr(self.optimizer, "update")):
-            raise ValueError("optimizer must be an optax optimiser, and the problem unconstrained. Leave it out for SQP.")
+            raise ValueError(
+                "optimizer must be an optax optimiser, and the problem unconstrained. Leave it out for SQP."
+            )
         return super().sized(model, max_evals)
 
     def positions(self, state: Polishing) -> Array | None:
@@ -78,7 +84,9 @@ class Polish(Wrapper):
 
     def _inner(self, ctx: Context) -> Context:
         limits = ctx.scene.limits
-        evals = jnp.maximum(limits.max_evals - (self.share * limits.max_evals).astype(np.int32), self.first_evaluations)
+        evals = jnp.maximum(
+            limits.max_evals - (self.share * limits.max_evals).astype(np.int32), self.first_evaluations
+        )
         evals = jnp.where(limits.max_evals == MAX_COUNT, limits.max_evals, evals)
         return ctx.view(limits=limits._replace(max_evals=evals, max_iters=limits.max_iters - 1))
 
@@ -96,7 +104,9 @@ class Polish(Wrapper):
             search, inner = self.algorithm.step(state.search, self._inner(ctx), key)
             search = jax.tree.map(lambda new, old: new.astype(old.dtype), search, state.search)
             after, outer = self._outer(ctx, search, inner)
-            return after._replace(searching=after.searching & (ctx.nit + 2 < ctx.scene.limits.max_iters)), outer
+            return after._replace(
+                searching=after.searching & (ctx.nit + 2 < ctx.scene.limits.max_iters)
+            ), outer
 
         def polish() -> tuple[Polishing, Context]:
             model, best, until = ctx.scene.model, ctx.tally.answer, ctx.scene.limits.max_evals
@@ -143,10 +153,14 @@ class Repair(Wrapper):
 
         def repair() -> tuple[Any, Context]:
             inner, start = ctx.sample(take(pool.x, i))
-            inner, point, _, _ = sqp(inner, start, Chart.of(ctx.scene.model.space, False), ctx.scene.limits.max_evals, True)
+            inner, point, _, _ = sqp(
+                inner, start, Chart.of(ctx.scene.model.space, False), ctx.scene.limits.max_evals, True
+            )
             if members is None:
                 return state, inner
-            return self.with_members(state, put(pool, i, take(pool, i).improved(inner, point.z, point.fit))), inner
+            return self.with_members(
+                state, put(pool, i, take(pool, i).improved(inner, point.z, point.fit))
+            ), inner
 
         return lax.cond(found & (ctx.nit % self.every == 0) & ctx.running, repair, lambda: (state, ctx))
 

@@ -1,7 +1,7 @@
 """The protocol that every algorithm follows, built-in or not."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from jax import Array
 
@@ -23,7 +23,9 @@ class Population(NamedTuple):
         wins = ~ctx.better(self.fit, fit) if ties else ctx.better(fit, self.fit)
         return choose(wins, Population(x, fit), self)
 
-    def in_turn(self, ctx: Context, trial: Callable[[Array, "Population", Context], Array]) -> tuple["Population", Context]:
+    def in_turn(
+        self, ctx: Context, trial: Callable[[Array, "Population", Context], Array]
+    ) -> tuple["Population", Context]:
         """Member by member, `trial(i, population, ctx)` is evaluated and replaces member i if better."""
 
         def turn(i: Array, carry: tuple[Population, Context]) -> tuple[Population, Context]:
@@ -40,6 +42,8 @@ class Algorithm(Settings):
     The engine adds batching, the budget, constraints, integers, NaN handling and history. The state is
     any pytree of arrays, and keeps its shapes from step to step.
     """
+
+    in_turns: ClassVar[bool] = False  # members are evaluated one by one; only a hint for batching
 
     def init(self, ctx: Context, key: Array) -> tuple[Any, Context]:
         """The first state. By default a uniform `Population` of `self.population` members."""

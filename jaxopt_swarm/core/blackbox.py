@@ -11,6 +11,7 @@ import numpy as np
 from jax.experimental import io_callback
 
 from .ranking import excess
+from .scipy_constraints import Range
 from .variables import Names
 
 # Programs name their black box by a number, so one program serves every function of its shape.
@@ -18,12 +19,31 @@ _OPEN: "weakref.WeakValueDictionary[int, BlackBox]" = weakref.WeakValueDictionar
 _TOKENS = itertools.count()
 
 
+class Cancelled(Exception):
+    """Raised by a function that declines its points. They are not counted."""
+
+
 class PythonFunction:
     """The user's function, with the sizes it was declared to return."""
 
-    def __init__(self, fn: Callable[..., Any], inequalities: int, equalities: int, vectorized: bool, workers: int) -> None:
+    def __init__(
+        self, fn: Callable[..., Any], inequalities: int, equalities: int, vectorized: bool, workers: int
+    ) -> None:
         self.fn, self.vectorized, self.workers = fn, vectorized, workers
-        self.sizes = {"f": 1, "g": inequalities, "h": equalities}
+        self.declared = {"f": 1, "g": inequalities, "h": equalities}
+        self.sizes, self.ranges = dict(self.declared), list[Range]()
+
+    def constrain(self, ranges: list[Range], point: np.ndarray) -> None:
+        """Add SciPy constraints. They are called once at `point`, to learn their sizes."""
+        self.ranges = ranges
+        for letter, extra in zip("gh", self._limits(point), strict=True):
+            self.sizes[letter] += len(extra)
+
+    def _limits(self, point: np.ndarray) -> list[np.ndarray]:
+        return [
+            np.concatenate(side)
+            for side in zip(*(r.split(np.array(point, float), np) for r in self.ranges), strict=True)
+        ]
 
     def rows(self, names: Names, points: np.ndarray) -> tuple[np.ndarray, Mapping[str, Any]]:
         """One call: a row (f, g, h) for each point, and the extra outputs."""
@@ -32,13 +52,18 @@ class PythonFunction:
             return np.array([[answer]]), {}
         parts = list(answer) if isinstance(answer, tuple) else [answer]
         outputs = parts.pop() if parts and isinstance(parts[-1], Mapping) else {}
-        return self.table(parts, len(points)), outputs
+        table = self.table(parts, len(points))
+        if self.ranges:
+            more_g, more_h = (np.stack(side) for side in zip(*map(self._limits, points), strict=True))
+            f_and_g, h = np.split(table, [1 + self.declared["g"]], 1)
+            table = np.concatenate([f_and_g, more_g, h, more_h], 1)
+        return table, outputs
 
     def table(self, parts: list[Any], count: int) -> np.ndarray:
         if len(parts) > 3:
             raise ValueError(f"The function must return f, (f, g) or (f, g, h), got {len(parts)} values.")
         columns = []
-        for (letter, size), part in itertools.zip_longest(self.sizes.items(), parts):
+        for (letter, size), part in itertools.zip_longest(self.declared.items(), parts):
             part = np.asarray([] if part is None else part, np.float64)
             if part.size != count * size or (part.ndim == 2 and self.vectorized and len(part) != count):
                 shape = (count, size) if self.vectorized else (size,)
@@ -64,9 +89,17 @@ class BlackBox:
 
     def _calls(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, Callable[[], Any]]]:
         function = self.function
-        pieces = np.array_split(points, min(function.workers, len(points))) if function.vectorized else points[:, None]
+        pieces = (
+            np.array_split(points, min(function.workers, len(points)))
+            if function.vectorized
+            else points[:, None]
+        )
         if function.workers == 1:
-            return ((piece, functools.partial(function.rows, self.names, piece)) for piece in pieces if not self.error)
+            return (
+                (piece, functools.partial(function.rows, self.names, piece))
+                for piece in pieces
+                if not self.error
+            )
         import loky
 
         pool = loky.get_reusable_executor(function.workers)
@@ -77,7 +110,9 @@ class BlackBox:
         for i, score in enumerate(zip(excess(g, h, self.tolerance).sum(1), self.sign * f[:, 0], strict=True)):
             if score < self._best and not np.isnan(score).any():
                 self._best = score
-                mine = {name: value[i] if self.function.vectorized else value for name, value in outputs.items()}
+                mine = {
+                    name: value[i] if self.function.vectorized else value for name, value in outputs.items()
+                }
                 self.outputs = {points[i].tobytes(): jax.tree.map(np.array, mine)}
 
     def evaluate(self, points: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -92,9 +127,12 @@ class BlackBox:
                 if outputs:
                     self._keep_outputs(piece, rows[here], outputs)
             except BaseException as error:  # it cannot cross the compiled loop, so it is raised after it
+                done[here] = not isinstance(error, Cancelled)
                 if self.error is None:
                     self.error = error
-                    point = self.names.unpack(np.array(piece if self.function.vectorized else piece[0], float))
+                    point = self.names.unpack(
+                        np.array(piece if self.function.vectorized else piece[0], float)
+                    )
                     vars(error)["swarm_point"] = point
                     error.add_note(f"Raised while evaluating x = {point}")
         return rows, done

@@ -4,9 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .arrays import dot, materialize, put, take
+from .arrays import put, take
 
-_LIBRARY_SIZE = 48  # from here on LAPACK is worth the call that splits the loop into many kernels
+_LIBRARY_SIZE = 20  # from here on LAPACK is worth a call, which splits the loop into many kernels
 
 
 def cholesky(matrix: Array) -> Array:
@@ -17,9 +17,9 @@ def cholesky(matrix: Array) -> Array:
     index = lax.iota(np.int32, size)
 
     def column(j: Array, upper: Array) -> Array:
-        rest = take(matrix, j) - dot(lax.dynamic_index_in_dim(upper, j, 1, False), upper)
+        rest = take(matrix, j) - (lax.dynamic_index_in_dim(upper, j, 1) * upper).sum(0)
         pivot = take(rest, j)
         scale = jnp.where(pivot > 0, lax.rsqrt(jnp.where(pivot > 0, pivot, 1)), 0)
-        return put(upper, j, materialize(jnp.where(index >= j, rest * scale, 0)))
+        return put(upper, j, jnp.where(index >= j, rest * scale, 0))
 
     return lax.fori_loop(np.int32(0), np.int32(size), column, jnp.zeros_like(matrix)).T

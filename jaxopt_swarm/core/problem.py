@@ -14,11 +14,12 @@ from .blackbox import BlackBox, PythonFunction
 from .model import Model, Signature
 from .random import run_key
 from .ranking import excess
-from .scipy_constraints import as_functions
-from .splitmix import SPLITMIX
+from .scipy_constraints import as_functions, as_ranges
+from .splitmix import abstract_key
 from .tracing import trace
 from .variables import Names, Space, parse_bounds
 
+_PYTHON_OPTIONS = ("constraints", "equality_tol", "maximize", "noisy", "name", "optimum", "solution")
 _UNTRACEABLE = (
     "JAX cannot trace the {role}: {cause}\nWrite it with jax.numpy (jnp.where in place of if), or keep it "
     "as it is and use Problem.from_python."
@@ -126,16 +127,22 @@ class Problem:
 
         `fn(x)` gets float64 and returns `f`, `(f, g)` or `(f, g, h)`, optionally followed by a dict of
         extra outputs. If `vectorized`, `x` and all results have a row for each point. `workers` above 1
-        spreads each population over that many processes. `options` are `equality_tol`, `maximize`,
-        `noisy`, `name`, `optimum` and `solution`.
+        spreads each population over that many processes. `options` are `constraints` (SciPy's),
+        `equality_tol`, `maximize`, `noisy`, `name`, `optimum` and `solution`.
         """
         for name in options:
-            checks.lookup("from_python option", name, "equality_tol maximize noisy name optimum solution".split())
+            checks.lookup("from_python option", name, _PYTHON_OPTIONS)
         if not callable(fn):
             raise TypeError(f"fn must be a function of x, got {fn!r}.")
         sizes = checks.whole("inequalities", inequalities, 0), checks.whole("equalities", equalities, 0)
         modes = checks.flag("vectorized", vectorized), checks.whole("workers", workers, 1, 1024)
-        return cls(PythonFunction(fn, *sizes, *modes), bounds, **options)
+        ranges = as_ranges(options.pop("constraints", None))
+        problem = cls(PythonFunction(fn, *sizes, *modes), bounds, **options)
+        if ranges:
+            problem.objective.constrain(
+                ranges, np.asarray(problem.space.decode(sum(problem.space.box()) / 2))
+            )
+        return problem
 
     @property
     def dim(self) -> int:
@@ -181,9 +188,13 @@ class Problem:
             f = self._call("objective", self.objective, *at, *([key] if self.noisy else []))
             if not isinstance(f, jax.Array | np.ndarray | np.number | float | int) or np.size(f) != 1:
                 got = f"shape {np.shape(f)}" if hasattr(f, "shape") else f"a {type(f).__name__}"
-                raise ValueError(f"The objective must return one number (a scalar), got {got}. Sum or index it.")
+                raise ValueError(
+                    f"The objective must return one number (a scalar), got {got}. Sum or index it."
+                )
             if jnp.iscomplexobj(f):
-                raise TypeError("The objective must return a real number, got a complex one. Take abs or real.")
+                raise TypeError(
+                    "The objective must return a real number, got a complex one. Take abs or real."
+                )
             g, g_names = self._constraint("inequality", self.inequality, more_g, dtype, *at)
             h, h_names = self._constraint("equality", self.equality, more_h, dtype, *at)
             names.extend([g_names, h_names])
@@ -191,7 +202,7 @@ class Problem:
             return -f if self.maximize else f, g, h
 
         args = jax.tree.map(lambda leaf: as_leaf(leaf, dtype), self.args)
-        key = jax.eval_shape(lambda: jax.random.key(0, impl=SPLITMIX)) if self.noisy else None
+        key = abstract_key() if self.noisy else None
         self._check_arity()
         function, captured = trace(values, jax.ShapeDtypeStruct((self.dim,), dtype), args, key)
         signature = Signature(space.names, names[0], names[1], self.maximize)

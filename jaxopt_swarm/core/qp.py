@@ -66,20 +66,40 @@ def project(start: Array, rows: Array, limits: Array) -> Projection:
 
         # Entering and leaving are the same rank-one update with different vectors.
         old = take(s.inverse, leaving)
-        direction = materialize(jnp.where(enters, across / square, jnp.where(possible, old / dot(old, old), 0)))
+        direction = materialize(
+            jnp.where(enters, across / square, jnp.where(possible, old / dot(old, old), 0))
+        )
         inverse = s.inverse - jnp.where(enters, along, dot(s.inverse, old))[:, None] * direction
         slot = jnp.where(enters, free, leaving)
-        new = (jnp.where(enters, value, blank) for value, blank in ((normal, 0), (direction, 0), (s.weight + step, 0), (s.entering, -1)))
+        new = (
+            jnp.where(enters, value, blank)
+            for value, blank in ((normal, 0), (direction, 0), (s.weight + step, 0), (s.entering, -1))
+        )
         slots = (s.normals, inverse, s.multipliers - step * along, s.members)
         changed = jnp.where(enters, s.entering, take(s.members, leaving))
         active = jnp.where(lax.iota(np.int32, len(rows)) == changed, enters, s.active)
         point = materialize(s.point - jnp.where(independent, step, 0) * across)
         entering = jnp.where(enters, most_violated(point, active), jnp.where(possible, s.entering, -1))
-        return _Search(point, *put(slots, slot, tuple(new)), active, entering, jnp.where(enters, 0, s.weight + step), s.steps + 1)  # type: ignore[call-arg]
+        return _Search(
+            point,
+            *put(slots, slot, tuple(new)),
+            active,
+            entering,
+            jnp.where(enters, 0, s.weight + step),
+            s.steps + 1,
+        )  # type: ignore[call-arg]
 
     blank, none = jnp.zeros((size, size), dtype), jnp.zeros(len(rows), bool)
     first = _Search(
-        start, blank, blank, blank[0], jnp.full(size, -1, np.int32), none, most_violated(start, none), blank[0, 0], jnp.int32(0)
+        start,
+        blank,
+        blank,
+        blank[0],
+        jnp.full(size, -1, np.int32),
+        none,
+        most_violated(start, none),
+        blank[0, 0],
+        jnp.int32(0),
     )
     end = lax.while_loop(lambda s: (s.entering >= 0) & (s.steps < 4 * size + 20), pivot, first)
     select = jnp.where(end.members[:, None] == lax.iota(np.int32, len(rows)), scale, 0)

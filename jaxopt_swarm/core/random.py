@@ -1,6 +1,5 @@
 """Keys of runs, and the random draws that algorithms make."""
 
-import math
 from typing import Any
 
 import jax
@@ -10,7 +9,8 @@ from jax import Array, lax
 
 from . import checks
 from .arrays import materialize, rank
-from .splitmix import from_words
+from .splitmix import from_words, unit
+from .trigonometry import sin_turns
 
 _LEVY_SIGMA = 0.6965745025576967  # Mantegna's scale for index 3/2
 
@@ -54,12 +54,8 @@ class Draws:
         return jax.random.fold_in(self._key, np.uint32(self._calls))
 
     def _unit(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        """Midpoints of equal cells of (0, 1), so that neither end is ever drawn."""
-        info, word = np.finfo(dtype), np.dtype(f"uint{np.finfo(dtype).bits}")
-        bits = jax.random.bits(self.key(), shape, word)
-        mantissa = lax.shift_right_logical(bits, word.type(info.bits - info.nmant))
-        one_to_two = lax.bitcast_convert_type(lax.bitwise_or(mantissa, info.dtype.type(1).view(word)), dtype)
-        return lax.sub(one_to_two, info.dtype.type(1 - info.eps / 2))
+        self._calls += 1
+        return unit(self._key, self._calls, shape, dtype)
 
     def uniform(self, *shape: int) -> Array:
         """Uniform on (0, 1)."""
@@ -96,17 +92,17 @@ class Draws:
     # The variates below are shaped in float32, where XLA vectorises log and exp. Their seven digits
     # set the resolution of a step relative to its own size, not that of the point it is added to.
     def _normal(self, shape: tuple[int, ...]) -> Array:
-        return math.sqrt(2) * lax.erf_inv(2 * materialize(self._unit(shape, np.float32)) - 1)
+        radius = materialize(jnp.sqrt(-2 * jnp.log(materialize(self._unit(shape, np.float32)))))
+        return radius * sin_turns(self._unit(shape, np.float32))  # Box and Muller
 
     def normal(self, *shape: int) -> Array:
-        return materialize(self._normal(shape)).astype(self.dtype)
+        return materialize(self._normal(shape).astype(self.dtype))
 
     def cauchy(self, *shape: int) -> Array:
-        """Standard Cauchy: the ratio of two normals."""
-        top, bottom = materialize(self._normal((2, *shape)))
-        return (top / bottom).astype(self.dtype)
+        angle = self._unit(shape, np.float32) / 2
+        return (sin_turns(0.25 - angle) / sin_turns(angle)).astype(self.dtype)
 
     def levy(self, *shape: int) -> Array:
         """Mantegna's Levy variate of index 3/2."""
-        top, bottom = materialize(self._normal((2, *shape)))
+        top, bottom = self._normal(shape), self._normal(shape)
         return materialize(_LEVY_SIGMA * top * jnp.exp(-2 / 3 * jnp.log(jnp.abs(bottom)))).astype(self.dtype)

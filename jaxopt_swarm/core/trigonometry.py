@@ -12,8 +12,9 @@ _SERIES = [(-1) ** k * (2 * math.pi) ** (2 * k + 1) / math.factorial(2 * k + 1) 
 
 
 def _sine(r: Array) -> Array:
-    square, total = r * r, _SERIES[-1]
-    for coefficient in _SERIES[-2::-1]:
+    series = _SERIES if r.dtype.itemsize == 8 else _SERIES[:7]
+    square, total = r * r, series[-1]
+    for coefficient in series[-2::-1]:
         total = total * square + coefficient  # type: ignore[assignment]
     return r * total
 

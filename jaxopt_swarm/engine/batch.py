@@ -6,6 +6,7 @@ import dataclasses
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,13 +22,30 @@ _SLICE_SECONDS = 0.2  # how soon an interrupt is noticed
 _QUIET_SECONDS = 1.0  # shorter work shows no progress bar
 
 
+def in_background(function: Callable[..., Any], *arguments: Any) -> concurrent.futures.Future:
+    """On a daemon thread. A pool's threads would keep the interpreter from exiting."""
+    future: concurrent.futures.Future = concurrent.futures.Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future
+
+
 @contextlib.contextmanager
-def _progress_bar(wanted: bool | None) -> Iterator[Callable[[float], None]]:
+def progress_bar(wanted: bool | None) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=not wanted, disable=not (wanted or console.is_terminal or console.is_jupyter)) as bar:
+    if not (console.is_terminal or console.is_jupyter if wanted is None else wanted):
+        yield lambda share: None
+        return
+    with Progress(console=console, transient=not wanted) as bar:
         task = bar.add_task("Optimising", total=1)
         yield lambda share: bar.update(task, completed=share)
 
@@ -47,11 +65,19 @@ class Batch:
     ) -> None:
         started = time.perf_counter()
         runs = checks.whole("runs", runs, 1, 10**9)
-        self.total, self.box, self.limits = checks.whole("settings x runs", runs * settings, 1, 10**9), box, job.limits
+        self.total, self.box, self.limits = (
+            checks.whole("settings x runs", runs * settings, 1, 10**9),
+            box,
+            job.limits,
+        )
         self.inputs = Inputs(job, seed_words(seed), np.int32(runs), np.int32(self.total))
         self.plan = plan(self.inputs, swept)
         devices = jax.local_devices()
-        width = self.plan.default_width(self.total, devices) if batch_size is None else checks.whole("batch_size", batch_size)
+        width = (
+            self.plan.default_width(self.total, devices)
+            if batch_size is None
+            else checks.whole("batch_size", batch_size)
+        )
         self.threads = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
         if box is not None:  # the user's function is called for one run at a time, and never on padding
             devices, width, self.threads = devices[:1], 1, 1
@@ -66,7 +92,9 @@ class Batch:
         share = -(-chunks // processes)
         self._first = self._next = min(jax.process_index() * share, chunks)
         self._end = min(self._first + share, chunks)
-        self._rows = jax.tree.map(lambda leaf: np.zeros((share * width, *leaf.shape), leaf.dtype), self.plan.row)
+        self._rows = jax.tree.map(
+            lambda leaf: np.zeros((share * width, *leaf.shape), leaf.dtype), self.plan.row
+        )
         self._lock, self._halt = threading.Lock(), False
         self._done: dict[int, float] = {}
         error = self._run_threads(progress)
@@ -78,31 +106,34 @@ class Batch:
         rows = jax.tree.map(lambda leaf: leaf[: self.total], rows)
         if error is None:
             return rows, None
-        cut_short = (rows.status == Status.RUNNING) | (np.cumsum(rows.nfev[::-1] > 0)[::-1] == 1) & (self.box is not None)
-        rows = dataclasses.replace(rows, status=np.where(cut_short, np.int32(Status.INTERRUPTED), rows.status))
+        cut_short = (rows.status == Status.RUNNING) | (np.cumsum(rows.nfev[::-1] > 0)[::-1] == 1) & (
+            self.box is not None
+        )
+        rows = dataclasses.replace(
+            rows, status=np.where(cut_short, np.int32(Status.INTERRUPTED), rows.status)
+        )
         return jax.tree.map(lambda leaf: leaf[rows.nfev > 0], rows), error
 
     def _run_threads(self, progress: bool | None) -> BaseException | None:
         inputs = jax.device_put(self.inputs, self.program.everywhere)
         count, error = max(1, min(self.threads, self._end - self._first)), None
         x64 = jax.config.jax_enable_x64
-        with concurrent.futures.ThreadPoolExecutor(count) as pool:
-            try:
-                tasks = [pool.submit(self._work, inputs, worker, x64) for worker in range(count)]
-                busy = concurrent.futures.wait(tasks, 0 if progress else _QUIET_SECONDS).not_done
-                if busy or progress:
-                    with _progress_bar(progress) if progress is not False else contextlib.nullcontext(float) as show:
-                        while busy:
-                            busy = concurrent.futures.wait(busy, 0.1).not_done
-                            show(sum(self._done.copy().values()) / max(self._end - self._first, 1))
-                for task in tasks:
-                    task.result()
-            except KeyboardInterrupt as interrupt:
-                error = interrupt
-                if self.box is not None:
-                    self.box.error = self.box.error or interrupt
-            finally:
-                self._halt = True
+        tasks = [in_background(self._work, inputs, worker, x64) for worker in range(count)]
+        try:
+            busy = concurrent.futures.wait(tasks, 0 if progress else _QUIET_SECONDS).not_done
+            if busy or progress:
+                with progress_bar(progress) as show:
+                    while busy:
+                        busy = concurrent.futures.wait(busy, 0.1).not_done
+                        show(sum(self._done.copy().values()) / max(self._end - self._first, 1))
+        except KeyboardInterrupt as interrupt:
+            error = interrupt
+            if self.box is not None:
+                self.box.error = self.box.error or interrupt
+        finally:
+            self._halt = True
+        for task in tasks:
+            task.result()
         return error or (self.box.error if self.box is not None else None)
 
     def _claim(self) -> np.ndarray:
@@ -131,7 +162,9 @@ class Batch:
                     now, fresh, rows = jax.tree.map(np.asarray, (cursor.chunk, cursor.fresh, rows))
                     seconds = time.perf_counter() - started
                     if seconds > 2 * _SLICE_SECONDS or not (fresh & (now == ends)).all():
-                        quota = program.quota = int(np.clip(quota * min(16, _SLICE_SECONDS / seconds), 1, 2**30))
+                        quota = program.quota = int(
+                            np.clip(quota * min(16, _SLICE_SECONDS / seconds), 1, 2**30)
+                        )
                     partial = self._store(rows, at, now, fresh)
                     finished, at = finished + int((now - at).sum()), now
                     self._done[worker] = finished + partial
@@ -140,10 +173,17 @@ class Batch:
     def _store(self, rows: Result, start: np.ndarray, end: np.ndarray, fresh: np.ndarray) -> float:
         """Copy out the chunks that each device finished or is in. Returns the progress of the latter."""
         width, partial = self.program.width, 0.0
-        for lane, (first, count) in enumerate(zip((start - self._first).tolist(), (end - start + ~fresh).tolist(), strict=True)):
+        for lane, (first, count) in enumerate(
+            zip((start - self._first).tolist(), (end - start + ~fresh).tolist(), strict=True)
+        ):
             for target, leaf in zip(jax.tree.leaves(self._rows), jax.tree.leaves(rows), strict=True):
-                target[first * width : (first + count) * width] = leaf[lane, :count].reshape(count * width, *target.shape[1:])
+                target[first * width : (first + count) * width] = leaf[lane, :count].reshape(
+                    count * width, *target.shape[1:]
+                )
             if not fresh[lane]:
-                used = rows.nfev[lane, count - 1] / self.limits.max_evals, rows.nit[lane, count - 1] / self.limits.max_iters
+                used = (
+                    rows.nfev[lane, count - 1] / self.limits.max_evals,
+                    rows.nit[lane, count - 1] / self.limits.max_iters,
+                )
                 partial += float(np.max(used))
         return partial

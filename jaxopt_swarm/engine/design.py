@@ -28,7 +28,9 @@ class Inspector:
             return cls(model, box, None)
 
         def outputs(x: jax.Array, args: Any) -> list[Any]:
-            leaves, tree = jax.tree.flatten(function(model.signature.x.unpack(x), *([] if args is None else [args])))
+            leaves, tree = jax.tree.flatten(
+                function(model.signature.x.unpack(x), *([] if args is None else [args]))
+            )
             trees.append(tree)
             return leaves
 
@@ -49,7 +51,11 @@ class Inspector:
         low, high, slopes = model.space.low, model.space.high, np.zeros((len(values), len(x)))
         for i in np.flatnonzero(~model.space.discrete & (high > low)):
             moved = x.copy()
-            moved[i] += np.finfo(x.dtype).eps ** 0.5 * (high[i] - low[i]) * (1 if high[i] - x[i] > x[i] - low[i] else -1)
+            moved[i] += (
+                np.finfo(x.dtype).eps ** 0.5
+                * (high[i] - low[i])
+                * (1 if high[i] - x[i] > x[i] - low[i] else -1)
+            )
             if self.box is None:
                 row = np.asarray(model.values(moved, key).stacked())  # type: ignore[arg-type]
             else:
@@ -73,8 +79,13 @@ class Inspector:
         if np.isfinite(slopes).all():
             sizes = np.where(sizes > 0, sizes, 1)
             unit, binding = slopes / sizes[:, None], np.concatenate([active, np.ones(len(h), bool)])
-            at_bounds = np.eye(len(x))[space.high - x <= reach * scale], -np.eye(len(x))[x - space.low <= reach * scale]
-            normals = np.concatenate([unit[1:] * binding[:, None], -unit[1 + len(g) :], *at_bounds, np.zeros((1, len(x)))])
+            at_bounds = (
+                np.eye(len(x))[space.high - x <= reach * scale],
+                -np.eye(len(x))[x - space.low <= reach * scale],
+            )
+            normals = np.concatenate(
+                [unit[1:] * binding[:, None], -unit[1 + len(g) :], *at_bounds, np.zeros((1, len(x)))]
+            )
             weights, residual = nnls(normals.T, -unit[0])
             weights[len(g) : len(binding)] -= weights[len(binding) : len(binding) + len(h)]
             if residual < 1e-3 or not binding.any() or residual * sizes[0] < reach * abs(fun):

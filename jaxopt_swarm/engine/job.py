@@ -76,6 +76,7 @@ def _start(problem: Problem, x0: Any, dtype: np.dtype) -> Any:
 def prepare(
     problem: Problem,
     algorithm: Any = None,
+    model: Model | None = None,
     *,
     max_evals: int | None = None,
     max_iters: int | None = None,
@@ -86,8 +87,11 @@ def prepare(
     populations: bool = False,
     dtype: Any = None,
 ) -> tuple[Job, BlackBox | None]:
+    """`model` is for a caller that has traced the problem already."""
     if not isinstance(problem, Problem):
-        raise TypeError(f"problem must be a js.Problem, got {problem!r}. Use js.Problem(f, bounds) or js.problems.get.")
+        raise TypeError(
+            f"problem must be a js.Problem, got {problem!r}. Use js.Problem(f, bounds) or js.problems.get."
+        )
     ranking = FeasibleFirst() if constraints is None else constraints
     if not isinstance(ranking, Ranking):
         raise TypeError(
@@ -98,7 +102,7 @@ def prepare(
         history = 0 if history is False else DEFAULT_HISTORY
     history = checks.whole("history", history, int(checks.flag("populations", populations)), MAX_HISTORY)
     algorithm, dtype = as_algorithm(algorithm), checks.float_type(dtype)
-    model, box = problem.model(dtype)
+    model, box = problem.model(dtype) if model is None else (model, None)
     limits = _limits(model, max_evals, max_iters, target)
     algorithm = algorithm.sized(model, int(limits.max_evals))
     if limits.max_evals < algorithm.first_evaluations:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core import checks
+from ..core.model import Model
 from ..core.problem import Problem
 from .batch import Batch
 from .design import Inspector
@@ -14,13 +15,23 @@ from .result import About, Result
 
 
 def compile_runs(
-    problem: Problem, algorithm: Any = None, *, runs: int = 1, seed: int = 0, batch_size: int | None = None, **options: Any
+    problem: Problem,
+    algorithm: Any = None,
+    model: Model | None = None,
+    /,
+    *,
+    runs: int = 1,
+    seed: int = 0,
+    batch_size: int | None = None,
+    **options: Any,
 ) -> Callable[[bool | None], Result]:
     """Validate and compile. The function that comes back takes `progress` and does the runs."""
     check_options(options, "runs", "seed", "batch_size", "progress")
-    job, box = prepare(problem, algorithm, **options)
+    job, box = prepare(problem, algorithm, model, **options)
     if checks.is_traced(job):
-        raise TypeError("js.minimize returns NumPy and cannot be traced. Under jit, vmap or grad, use js.run.")
+        raise TypeError(
+            "js.minimize returns NumPy and cannot be traced. Under jit, vmap or grad, use js.run."
+        )
     batch = Batch(job, box, runs, seed, batch_size)
 
     def solve(progress: bool | None) -> Result:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import os
+import threading
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +19,7 @@ from ..core.random import nth_key
 from . import loop
 from .job import Job
 from .result import Result
-from .xla import CACHED_PROGRAMS, compiler_options
+from .xla import CACHED_PROGRAMS, FUSES_LOOPS, compile_lowered
 
 _WORKING_COPIES = 8  # a step holds about this many arrays of the state's size
 _BUFFER_BYTES = 2**18
@@ -72,6 +73,7 @@ class Plan:
         self.carry = self.begin.eval_shape(self.inputs, index)
         self.row: Result = self.finish.eval_shape(self.inputs, index, self.carry)
         self.programs: dict[Any, Program] = {}
+        self._compiling = threading.Lock()
 
     def _apply(self, function: Any, inputs: Inputs, index: Array, carry: loop.Carry) -> Any:
         job, key = _member(self.swept, inputs, index)
@@ -80,7 +82,9 @@ class Plan:
     def default_width(self, total: int, devices: list[Any]) -> int:
         """On a CPU one run at a time: it stays in cache, takes only its own branches, and stops when done."""
         if devices[0].platform == "cpu":
-            return 1
+            # Where every operation is a kernel of its own, member-by-member steps must share its launch.
+            shared = self.inputs.job.algorithm.in_turns and not FUSES_LOOPS and nbytes(self.carry) < 2**15
+            return 13 if shared and total >= 13 else 1
         room = _device_memory(devices[0]) // (4 * _WORKING_COPIES * nbytes(self.carry))
         wanted = -(-total // len(devices))
         return max(1, min(1 << (wanted - 1).bit_length(), 1 << max(room, 1).bit_length() - 1, 2**18))
@@ -108,9 +112,16 @@ class Plan:
             job, key = _member(self.swept, inputs, index)
             start = work(carry)
             carry = lax.while_loop(
-                lambda c: loop.running(job, c, key) & (work(c) - start < quota), lambda c: loop.step(job, c, key), carry
+                lambda c: loop.running(job, c, key) & (work(c) - start < quota),
+                lambda c: loop.step(job, c, key),
+                carry,
             )
-            return carry, self.finish(inputs, index, carry), work(carry) - start, ~loop.running(job, carry, key)
+            return (
+                carry,
+                self.finish(inputs, index, carry),
+                work(carry) - start,
+                ~loop.running(job, carry, key),
+            )
 
         def across(function: Any, *axes: int | None) -> Any:
             return function if width == 1 else jax.vmap(function, axes)
@@ -127,14 +138,17 @@ class Plan:
             shape = (slots,) if width == 1 else (slots, width)
             rows = jax.tree.map(lambda leaf: jnp.zeros(shape + leaf.shape, leaf.dtype), self.row)
             end = jnp.minimum(end, cursor.chunk + slots)
-            return lax.while_loop(lambda s: (s[0].chunk < end) & (s[2] > 0), next_chunk, (cursor, rows, quota))[:2]
+            return lax.while_loop(
+                lambda s: (s[0].chunk < end) & (s[2] > 0), next_chunk, (cursor, rows, quota)
+            )[:2]
 
         return slice_of_work
 
     def program(self, width: int, devices: list[Any]) -> "Program":
         key = width, tuple(devices)
-        if key not in self.programs:
-            self.programs[key] = self._compile(width, devices)
+        with self._compiling:
+            if key not in self.programs:
+                self.programs[key] = self._compile(width, devices)
         return self.programs[key]
 
     def blank(self, width: int, devices: int = 1) -> Cursor:
@@ -162,7 +176,11 @@ class Plan:
             shardings = [NamedSharding(mesh, spec) for spec in specs]
         blank = self.blank(width, len(devices))
         jitted = jax.jit(on_device, in_shardings=tuple(shardings), out_shardings=shardings[1])
-        compiled = jitted.lower(self.inputs, blank, blank.chunk, np.int32(0)).compile(compiler_options(devices[0].platform))
+        compiled = compile_lowered(
+            jitted.lower(self.inputs, blank, blank.chunk, np.int32(0)),
+            devices[0].platform,
+            self.inputs.job.model.dim,
+        )
         return Program(compiled, blank, shardings[0], width, slots)
 
 

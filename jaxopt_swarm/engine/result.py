@@ -61,6 +61,22 @@ class About:
         return {**vars(self), "inspector": None}
 
 
+def summarize(fun: np.ndarray, feasible: np.ndarray, nfev: np.ndarray, sign: int) -> dict[str, float]:
+    costs = sign * np.asarray(fun, float)[feasible] if feasible.any() else np.array([np.nan])
+    with np.errstate(invalid="ignore", over="ignore"):
+        unit = abs(costs).max() or 1.0  # so that squares of values near 1e-200 do not underflow
+        row = {
+            "best": sign * costs.min(),
+            "mean": sign * costs.mean(),
+            "median": sign * np.median(costs),
+            "worst": sign * costs.max(),
+            "sd": unit * np.std((costs - costs[0]) / unit, ddof=1) if costs.size > 1 else np.nan,
+            "evaluations": nfev.sum(dtype=float) / len(fun),
+            "feasible": feasible.sum() / np.float64(len(fun)),
+        }
+    return {name: float(value) for name, value in row.items()}
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Result:
@@ -100,7 +116,9 @@ class Result:
         """Flat, in NumPy, and with exactly one leading axis."""
         axes, size = np.ndim(self.fun), np.size(self.fun)
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Result)}
-        return jax.tree.map(lambda leaf: np.reshape(np.asarray(leaf), (size, *leaf.shape[axes:])), Result(**fields).flat())
+        return jax.tree.map(
+            lambda leaf: np.reshape(np.asarray(leaf), (size, *leaf.shape[axes:])), Result(**fields).flat()
+        )
 
     @property
     def batch_size(self) -> int | None:
@@ -119,21 +137,9 @@ class Result:
 
     def summary(self) -> dict[str, float]:
         """The papers' row. The objective's figures are over the feasible runs alone."""
-        sign, fun = self.signature.sign, np.asarray(self.fun, float)[np.asarray(self.feasible)]
-        values = sign * fun if fun.size else np.array([np.nan])
-        with np.errstate(invalid="ignore", over="ignore"):
-            unit = abs(values).max() or 1.0  # so that squares of values near 1e-200 do not underflow
-            row = {
-                "best": sign * values.min(),
-                "mean": sign * values.mean(),
-                "median": sign * np.median(values),
-                "worst": sign * values.max(),
-                "sd": unit * np.std((values - values[0]) / unit, ddof=1) if values.size > 1 else np.nan,
-            }
-        counts = {"evaluations": np.sum(self.nfev, dtype=float), "feasible": fun.size}
-        return {name: float(value) for name, value in row.items()} | {
-            name: float(count) / max(np.size(self.fun), 1) for name, count in counts.items()
-        }
+        return summarize(
+            np.ravel(self.fun), np.ravel(self.feasible), np.ravel(self.nfev), self.signature.sign
+        )
 
     def optima(self, tolerance: float = 1e-3, most: int = 100) -> list[Optimum]:
         """The distinct feasible points that runs ended at, best first, with how many ended at each.
@@ -145,7 +151,9 @@ class Result:
         left = rows.ranked()[: rows.feasible.sum()]
         while len(left) and len(found) < most:
             same = (abs(rows.x[left] - rows.x[left[0]]) <= reach).all(1)
-            found.append(Optimum(self.signature.x.unpack(rows.x[left[0]]), float(rows.fun[left[0]]), int(same.sum())))
+            found.append(
+                Optimum(self.signature.x.unpack(rows.x[left[0]]), float(rows.fun[left[0]]), int(same.sum()))
+            )
             left = left[~same]
         return found
 
@@ -159,7 +167,9 @@ class Result:
         columns["status"] = np.array([status.name.lower() for status in Status])[rows.status]
         columns |= {name: value if value.ndim == 1 else list(value) for name, value in rows.info.items()}  # type: ignore[misc]
         for letter in "xgh":
-            for label, column in zip(getattr(self.signature, letter).labels(letter), getattr(rows, letter).T, strict=True):
+            for label, column in zip(
+                getattr(self.signature, letter).labels(letter), getattr(rows, letter).T, strict=True
+            ):
                 columns[f"{letter}.{label}" if label in columns else label] = column
         return pd.DataFrame(columns)
 
@@ -172,7 +182,7 @@ class Result:
     # matplotlib out of `import jaxopt_swarm`.
     def plot(self, ax: Any = None) -> Any:
         """Draw the convergence curve, median and quartiles against evaluations. Returns the axes."""
-        from ..study.figures import plot_result
+        from ..study.curves import plot_result
 
         return plot_result(self, ax)
 

@@ -60,14 +60,18 @@ def _raise_failure(job: Job, outcome: Any) -> None:
 def _advance(job: Job, carry: loop.Carry, key: Array, steps: Any) -> loop.Carry:
     start = carry.tally.nit
     return lax.while_loop(
-        lambda c: loop.running(job, c, key) & (c.tally.nit - start < steps), lambda c: loop.step(job, c, key), carry
+        lambda c: loop.running(job, c, key) & (c.tally.nit - start < steps),
+        lambda c: loop.step(job, c, key),
+        carry,
     )
 
 
 def _unroll(job: Job, carry: loop.Carry, key: Array, steps: int) -> loop.Carry:
     @jax.checkpoint
     def step(carry: loop.Carry, _: None) -> tuple[loop.Carry, None]:
-        return lax.cond(loop.running(job, carry, key), lambda: loop.step(job, carry, key), lambda: carry), None
+        return lax.cond(
+            loop.running(job, carry, key), lambda: loop.step(job, carry, key), lambda: carry
+        ), None
 
     return lax.scan(step, carry, length=steps)[0]
 
@@ -83,7 +87,9 @@ def _unrolled(gradient: str) -> bool:
     return checks.lookup("gradient", gradient, ["implicit", "unroll"]) == "unroll"
 
 
-def run(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "implicit", **options: Any) -> Result:
+def run(
+    problem: Problem, algorithm: Any, key: Array, *, gradient: str = "implicit", **options: Any
+) -> Result:
     """One run. The result holds JAX arrays and has no axis of runs.
 
     The options are `max_evals`, `max_iters`, `target`, `x0`, `constraints`, `history`, `populations` and
@@ -102,9 +108,14 @@ def run(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "implic
     job = _job(problem, algorithm, options)
     if _unrolled(gradient):
         job = dataclasses.replace(job, unrolled=True)
-        result = cached_jit(_whole_run, job, key, steps=int(job.limits.max_iters))
+        result = cached_jit(_whole_run, problem.dim, job, key, steps=int(job.limits.max_iters))
     else:
-        result = differentiable(job, cached_jit(_whole_run, lax.stop_gradient(job) if checks.is_traced(job) else job, key))
+        result = differentiable(
+            job,
+            cached_jit(
+                _whole_run, problem.dim, lax.stop_gradient(job) if checks.is_traced(job) else job, key
+            ),
+        )
     _raise_failure(job, result)
     return result.named()
 
@@ -114,8 +125,11 @@ def init(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "impli
 
     Derivatives through `init` and `advance` are those of the steps, and need `gradient="unroll"`.
     """
-    job, key = dataclasses.replace(_job(problem, algorithm, options), unrolled=_unrolled(gradient)), fast_key(key)
-    started = Run(job, cached_jit(loop.begin, _guard(job), key), key)
+    job, key = (
+        dataclasses.replace(_job(problem, algorithm, options), unrolled=_unrolled(gradient)),
+        fast_key(key),
+    )
+    started = Run(job, cached_jit(loop.begin, problem.dim, _guard(job), key), key)
     _raise_failure(job, started.carry)
     return started
 
@@ -123,10 +137,12 @@ def init(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "impli
 def advance(run: Run, steps: int = 1) -> Run:
     """The run after `steps` more steps, or at its end if that comes first."""
     if run.job.unrolled:
-        carry = cached_jit(_unroll, run.job, run.carry, run.key, steps=checks.whole("steps", steps, 0))
+        carry = cached_jit(
+            _unroll, run.job.model.dim, run.job, run.carry, run.key, steps=checks.whole("steps", steps, 0)
+        )
     else:
         count = steps if checks.is_traced(steps) else np.int32(checks.whole("steps", steps, 0))
-        carry = cached_jit(_advance, _guard(run.job), run.carry, run.key, count)
+        carry = cached_jit(_advance, run.job.model.dim, _guard(run.job), run.carry, run.key, count)
     _raise_failure(run.job, carry)
     return Run(run.job, carry, run.key)
 
@@ -142,4 +158,6 @@ def _no_derivative(job: Job) -> Job:
 
 @functools.partial(_no_derivative.defjvp, symbolic_zeros=True)
 def _refuse(primals: Any, tangents: Any) -> Any:
-    raise ValueError('To differentiate through init and advance, pass gradient="unroll". For the optimum, use js.run.')
+    raise ValueError(
+        'To differentiate through init and advance, pass gradient="unroll". For the optimum, use js.run.'
+    )

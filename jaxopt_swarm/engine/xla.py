@@ -7,24 +7,52 @@ from typing import Any
 import jax
 
 CACHED_PROGRAMS = 128
+FUSES_LOOPS = jax.__version_info__ >= (0, 12)  # the CPU backend makes one kernel of a whole loop
 
 
-def compiler_options(platform: str) -> dict[str, Any]:
-    if platform == "cpu" and jax.__version_info__ < (0, 12):
-        # These versions drop `materialize`'s barriers before fusing, which makes a step three times slower.
-        return {"xla_disable_hlo_passes": "cse_barrier_expander"}
-    return {}
+def compiler_options(platform: str, dim: int, tiny_loops: bool = False) -> dict[str, Any]:
+    """Options for one program; nothing global is set. XLA ignores the name of a pass that it lacks."""
+    if platform != "cpu":
+        return {}
+    # These two turn sums into library calls or scalar windows, at up to twice the time of a step.
+    skipped = ["dot-library-rewriter", "tree_reduction_rewriter"]
+    options: dict[str, Any] = {
+        "xla_backend_optimization_level": 1
+    }  # vectorises as well as 3, compiles faster
+    if jax.__version_info__ < (0, 11):
+        options["xla_cpu_use_fusion_emitters"] = (
+            dim > 12
+        )  # the older ones compile twice as fast, but lose on long rows
+        # This one drops `materialize`'s barriers before fusion, which makes a step three times slower.
+        # The kernels for tiny loops cannot hold a barrier, so they are only tried on request.
+        skipped += ["cse_barrier_expander"] + ["small-while-loop-hoisting"] * (not tiny_loops)
+    return options | {"xla_disable_hlo_passes": ",".join(skipped)}
+
+
+def compile_lowered(lowered: Any, platform: str, dim: int) -> Any:
+    try:
+        return lowered.compile(compiler_options(platform, dim, tiny_loops=True))
+    except jax.errors.JaxRuntimeError as error:
+        if "opt-barrier" not in str(error):
+            raise
+        return lowered.compile(compiler_options(platform, dim))
 
 
 @functools.lru_cache(CACHED_PROGRAMS)
-def _jitted(function: Callable[..., Any], tree: Any, static: tuple[Any, ...], outermost: bool) -> Any:
-    options = compiler_options(jax.default_backend()) if outermost else None
-    return jax.jit(lambda *leaves: function(*tree.unflatten(leaves), **dict(static)), compiler_options=options)
+def _jitted(
+    function: Callable[..., Any], tree: Any, static: tuple[Any, ...], options: tuple[Any, ...]
+) -> Any:
+    return jax.jit(
+        lambda *leaves: function(*tree.unflatten(leaves), **dict(static)), compiler_options=dict(options)
+    )
 
 
-def cached_jit(function: Callable[..., Any], *arguments: Any, **static: Any) -> Any:
+def cached_jit(function: Callable[..., Any], dim: int, *arguments: Any, **static: Any) -> Any:
     """`jit(function)(*arguments)`, in a bounded cache: JAX's own would keep every problem's jaxpr for ever."""
     leaves, tree = jax.tree.flatten(arguments)
-    # Only the outermost jit may carry compiler options. Under any transformation, even a copy is a tracer.
-    outermost = not any(isinstance(leaf, jax.core.Tracer) for leaf in (*leaves, jax.lax.optimization_barrier(0)))
-    return _jitted(function, tree, tuple(static.items()), outermost)(*leaves)
+    # Only the outermost jit may carry compiler options. Inside another, even a constant's copy is a tracer.
+    outermost = not any(
+        isinstance(leaf, jax.core.Tracer) for leaf in (*leaves, jax.lax.optimization_barrier(0))
+    )
+    options = compiler_options(jax.default_backend(), dim) if outermost else {}
+    return _jitted(function, tree, tuple(static.items()), tuple(options.items()))(*leaves)

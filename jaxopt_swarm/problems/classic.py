@@ -129,7 +129,12 @@ hartmann_3 = functools.partial(
 
 
 def _hartmann_6(disputed: float) -> Callable[[Array], Array]:
-    steepness = [[10, 3, 17, 3.5, 1.7, 8], [0.05, 10, 17, 0.1, 8, 14], [3, 3.5, 1.7, 10, 17, 8], [17, 8, 0.05, 10, 0.1, 14]]
+    steepness = [
+        [10, 3, 17, 3.5, 1.7, 8],
+        [0.05, 10, 17, 0.1, 8, 14],
+        [3, 3.5, 1.7, 10, 17, 8],
+        [17, 8, 0.05, 10, 0.1, 14],
+    ]
     centres = [
         [0.1312, 0.1696, 0.5569, 0.0124, 0.8283, 0.5886],
         [0.2329, 0.4135, 0.8307, 0.3736, 0.1004, 0.9991],
@@ -166,12 +171,16 @@ def _fixed(objective: Any, box: Any, optimum: float, solution: list[float]) -> C
         if dim != len(solution):
             raise ValueError(f"This function is defined for dim={len(solution)} only, got dim={dim!r}.")
         bounds, unbounded = np.broadcast_to(box, (dim, 2)), objective is not kowalik
-        return Problem(objective, bounds, optimum=optimum, solution=np.array(solution, float), unbounded=unbounded)
+        return Problem(
+            objective, bounds, optimum=optimum, solution=np.array(solution, float), unbounded=unbounded
+        )
 
     return build
 
 
-def _with_matlab_variant(standard: Callable[..., Problem], matlab: Callable[..., Problem]) -> Callable[..., Problem]:
+def _with_matlab_variant(
+    standard: Callable[..., Problem], matlab: Callable[..., Problem]
+) -> Callable[..., Problem]:
     """The MATLAB file that most papers use differs from the definition in F6 and F20."""
 
     def build(dim: int | None = None, variant: str = "standard") -> Problem:

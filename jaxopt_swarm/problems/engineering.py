@@ -38,7 +38,9 @@ def three_bar_truss() -> Problem:
 def reducer_weight(x: Array, cubic: float = 7.4777) -> Array:
     face, module, teeth, l1, l2, d1, d2 = x
     gears = 0.7854 * face * module**2 * (3.3333 * teeth**2 + 14.9334 * teeth - 43.0934)
-    return gears - 1.508 * face * (d1**2 + d2**2) + cubic * (d1**3 + d2**3) + 0.7854 * (l1 * d1**2 + l2 * d2**2)
+    return (
+        gears - 1.508 * face * (d1**2 + d2**2) + cubic * (d1**3 + d2**3) + 0.7854 * (l1 * d1**2 + l2 * d2**2)
+    )
 
 
 def speed_reducer(variant: str = "mcoa") -> Problem:
@@ -65,8 +67,16 @@ def speed_reducer(variant: str = "mcoa") -> Problem:
         ]
 
     variants = {
-        "mcoa": (7.3, 2994.47106614682, [3.5000000000762, 0.7, 17, 7.3, 7.7153199128792, 3.350214666214, 5.2866544650261]),
-        "long_shaft": (7.8, 2996.34816496853, [3.5000000000763, 0.7, 17, 7.3, 7.8, 3.350214666214, 5.286683229805]),
+        "mcoa": (
+            7.3,
+            2994.47106614682,
+            [3.5000000000762, 0.7, 17, 7.3, 7.7153199128792, 3.350214666214, 5.2866544650261],
+        ),
+        "long_shaft": (
+            7.8,
+            2996.34816496853,
+            [3.5000000000763, 0.7, 17, 7.3, 7.8, 3.350214666214, 5.286683229805],
+        ),
     }
     shortest, optimum, solution = variants[checks.lookup("variant", variant, variants)]
     bounds = [(2.6, 3.6), (0.7, 0.8), Integer(17, 28), (7.3, 8.3), (shortest, 8.3), (2.9, 3.9), (5, 5.5)]
@@ -78,18 +88,34 @@ def pressure_vessel(variant: str = "continuous") -> Problem:
 
     def cost(x: Array) -> Array:
         shell, head, r, length = x
-        return 0.6224 * shell * r * length + 1.7781 * head * r**2 + 3.1661 * shell**2 * length + 19.84 * shell**2 * r
+        return (
+            0.6224 * shell * r * length
+            + 1.7781 * head * r**2
+            + 3.1661 * shell**2 * length
+            + 19.84 * shell**2 * r
+        )
 
     def limits(x: Array) -> list[Array]:
         shell, head, r, length = x
-        return [0.0193 * r - shell, 0.00954 * r - head, 1296000 - np.pi * r**2 * length - 4 / 3 * np.pi * r**3, length - 240]
+        return [
+            0.0193 * r - shell,
+            0.00954 * r - head,
+            1296000 - np.pi * r**2 * length - 4 / 3 * np.pi * r**3,
+            length - 240,
+        ]
 
     variants = {
         "continuous": ((0, 99), 5885.33277361646, [0.77816864138665, 0.38464916264996, 40.319618724276, 200]),
-        "discrete": (Choice(np.arange(1, 100) / 16), 6059.71433504844, [0.8125, 0.4375, 42.098445595357, 176.6365958512]),
+        "discrete": (
+            Choice(np.arange(1, 100) / 16),
+            6059.71433504844,
+            [0.8125, 0.4375, 42.098445595357, 176.6365958512],
+        ),
     }
     plate, optimum, solution = variants[checks.lookup("variant", variant, variants)]
-    return Problem(cost, [plate, plate, (10, 200), (10, 200)], limits, optimum=optimum, solution=np.array(solution))
+    return Problem(
+        cost, [plate, plate, (10, 200), (10, 200)], limits, optimum=optimum, solution=np.array(solution)
+    )
 
 
 def spring() -> Problem:
@@ -133,7 +159,15 @@ def welded_beam() -> Problem:
     def limits(x: Array) -> list[Array]:
         weld, length, height, thickness = x
         load, span, young, shear = 6000, 14, 30e6, 12e6
-        buckling = 4.013 * young * height * thickness**3 / 6 / span**2 * (1 - height / (2 * span) * math.sqrt(young / (4 * shear)))
+        buckling = (
+            4.013
+            * young
+            * height
+            * thickness**3
+            / 6
+            / span**2
+            * (1 - height / (2 * span) * math.sqrt(young / (4 * shear)))
+        )
         return [
             weld_shear(x, 12) - 13600,
             6 * load * span / (thickness * height**2) - 30000,
@@ -145,7 +179,13 @@ def welded_beam() -> Problem:
         ]
 
     solution = np.array([0.20572963977717, 3.4704886659126, 9.0366239104453, 0.20572963978991])
-    return Problem(weld_cost, [(0.1, 2), (0.1, 10), (0.1, 10), (0.1, 2)], limits, optimum=1.72485230859736, solution=solution)
+    return Problem(
+        weld_cost,
+        [(0.1, 2), (0.1, 10), (0.1, 10), (0.1, 2)],
+        limits,
+        optimum=1.72485230859736,
+        solution=solution,
+    )
 
 
 def cantilever_beam(variant: str = "printed") -> Problem:

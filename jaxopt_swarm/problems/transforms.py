@@ -31,9 +31,19 @@ def transformed(problem: Problem, shift: float = 0.0, rotate: bool = False, seed
     if not (shift or rotate):
         return problem
     if problem.solution is None or not callable(problem.objective):
-        raise ValueError(f"To shift or rotate {problem.name}, it needs a JAX objective and a known solution=.")
-    if problem.inequality or problem.equality or problem.constraints or any(space.kinds) or space.names.shapes:
-        raise ValueError(f"Only unconstrained problems in a plain continuous box can be moved, and {problem.name} is not.")
+        raise ValueError(
+            f"To shift or rotate {problem.name}, it needs a JAX objective and a known solution=."
+        )
+    if (
+        problem.inequality
+        or problem.equality
+        or problem.constraints
+        or any(space.kinds)
+        or space.names.shapes
+    ):
+        raise ValueError(
+            f"Only unconstrained problems in a plain continuous box can be moved, and {problem.name} is not."
+        )
     if rotate and problem.dim > MAX_ROTATED:
         raise ValueError(f"rotate=True takes up to {MAX_ROTATED} variables, got {problem.dim}.")
     low, width, old = space.low, space.high - space.low, np.asarray(problem.solution, float)
@@ -44,7 +54,9 @@ def transformed(problem: Problem, shift: float = 0.0, rotate: bool = False, seed
 
     def objective(x: Array, *rest: Any) -> Array:
         offset = x - new.astype(x.dtype)
-        y = old.astype(x.dtype) + (offset if matrix is None else jnp.matmul(matrix.astype(x.dtype), offset, precision="highest"))
+        y = old.astype(x.dtype) + (
+            offset if matrix is None else jnp.matmul(matrix.astype(x.dtype), offset, precision="highest")
+        )
         if not problem.unbounded:
             u = (y - low.astype(x.dtype)) / span.astype(x.dtype)
             y = jnp.where((u < 0) | (u > 1), (low + abs(u - 2 * jnp.round(u / 2)) * width).astype(x.dtype), y)

@@ -25,7 +25,10 @@ class Chart(NamedTuple):
     def of(cls, space: Space, logs: Any) -> "Chart":
         """With `logs`, every positive variable is logarithmic: design laws are mostly products of powers."""
         logs = space.logarithmic | (logs & (space.low > 0))
-        return cls(space, *materialize((logs, jnp.where(logs, jnp.log(space.high / space.low), space.high - space.low))))
+        return cls(
+            space,
+            *materialize((logs, jnp.where(logs, jnp.log(space.high / space.low), space.high - space.low))),
+        )
 
     def stretch(self, x: Array) -> Array:
         """dx/du."""
@@ -39,7 +42,9 @@ class Chart(NamedTuple):
         step = step * self.span
         x = jnp.where(self.logs, x * jnp.exp(step), x + step)
         low, high, close = self.space.low, self.space.high, 64 * np.finfo(x.dtype).eps
-        return materialize(jnp.where(x <= low + close * abs(low), low, jnp.where(x >= high - close * abs(high), high, x)))
+        return materialize(
+            jnp.where(x <= low + close * abs(low), low, jnp.where(x >= high - close * abs(high), high, x))
+        )
 
 
 def has_derivatives(model: Model) -> bool:

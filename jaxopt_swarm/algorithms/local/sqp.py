@@ -48,11 +48,15 @@ def plan_step(factor: Array, gradient: Array, rows: Array, values: Array, below:
     lengths = materialize(jnp.sqrt((rows**2).sum(1)))
     missed = jnp.where(lengths > 0, jnp.maximum(values, 0), 0)
     distance = jnp.max(missed / jnp.where(lengths > 0, lengths, 1), initial=0)
-    price = materialize(np.finfo(start.dtype).eps ** -0.2 * (distance + abs(start).max()) + np.finfo(start.dtype).tiny)
+    price = materialize(
+        np.finfo(start.dtype).eps ** -0.2 * (distance + abs(start).max()) + np.finfo(start.dtype).tiny
+    )
     relief = jnp.pad(-missed / price, (0, 2 * len(start)))[:, None]
     matrix = jnp.concatenate([jnp.concatenate([rows, factor, -factor]), relief], 1)
     found = project(*materialize((jnp.pad(start, (0, 1)), matrix, jnp.concatenate([-values, above, -below]))))
-    return Plan(*materialize((found.point[:-1], found.multipliers[: len(values)], found.point[-1] / price)), found)
+    return Plan(
+        *materialize((found.point[:-1], found.multipliers[: len(values)], found.point[-1] / price)), found
+    )
 
 
 def _bfgs(factor: Array, step: Array, change: Array, first: Array) -> Array:
@@ -60,14 +64,16 @@ def _bfgs(factor: Array, step: Array, change: Array, first: Array) -> Array:
     change = dot(change, factor)
     ss, sy = dot(step, step), dot(step, change)
     # Where the curvature is lower than thought, it is usually so in all directions.
-    grow = materialize(jnp.where(sy > 0, jnp.sqrt(jnp.clip(ss / sy, jnp.where(first, 1e-4, 1), jnp.where(first, 1e4, _GROWTH))), 1))
+    grow = materialize(
+        jnp.where(
+            sy > 0, jnp.sqrt(jnp.clip(ss / sy, jnp.where(first, 1e-4, 1), jnp.where(first, 1e4, _GROWTH))), 1
+        )
+    )
     factor, step, change, ss = factor * grow, step / grow, change * grow, ss / grow**2
     mix = jnp.where(sy < 0.2 * ss, 0.8 * ss / (ss - sy), 1)
     change, sy = mix * change + (1 - mix) * step, jnp.maximum(sy, 0.2 * ss)
     update = materialize(step / (jnp.sqrt(ss) * jnp.sqrt(sy)) - change / sy)
     return factor + dot(factor, step)[:, None] * jnp.where(jnp.isfinite(update), update, 0)
-
-
 
 
 class _Iterate(NamedTuple):
@@ -88,7 +94,9 @@ class _Iterate(NamedTuple):
     converged: Array
 
 
-def sqp(ctx: Context, start: Sample, chart: Chart, until: Array, repair: Any = False) -> tuple[Context, Sample, Array, Array]:
+def sqp(
+    ctx: Context, start: Sample, chart: Chart, until: Array, repair: Any = False
+) -> tuple[Context, Sample, Array, Array]:
     """From `start` until a KKT point, a dead end or `until` evaluations in all.
 
     With `repair` the objective is ignored, which leaves Gauss-Newton steps to the nearest feasible point.
@@ -123,12 +131,16 @@ def sqp(ctx: Context, start: Sample, chart: Chart, until: Array, repair: Any = F
 
         def merit(point: Sample) -> Array:
             penalty = (weights * jnp.maximum(constraints(point), 0)).sum()
-            return jnp.where(point.fit.f < np.finfo(ctx.dtype).max / 2, pull * point.values.f + penalty, np.inf)
+            return jnp.where(
+                point.fit.f < np.finfo(ctx.dtype).max / 2, pull * point.values.f + penalty, np.inf
+            )
 
         change, before = dot(gradient, direction), merit(s.point)
         descent = change - (1 - plan.shortfall) * dot(weights, jnp.maximum(values, 0))
         feasible, still = s.point.fit.violation == 0, ~(abs(direction).max() > eps)
-        settled = feasible & (still | (abs(change) + dot(plan.multipliers, abs(values)) <= eps**0.85 * abs(f)))
+        settled = feasible & (
+            still | (abs(change) + dot(plan.multipliers, abs(values)) <= eps**0.85 * abs(f))
+        )
         # A Hessian learnt on far steeper ground also gives tiny steps. Then the slope is not small: reset it.
         slope = materialize(gradient + dot(plan.multipliers, rows))
         residual = jnp.where(jnp.where(slope > 0, below, above) == 0, 0, abs(slope)).max()
@@ -144,7 +156,9 @@ def sqp(ctx: Context, start: Sample, chart: Chart, until: Array, repair: Any = F
             error = jnp.pad(values + dot(rows, direction) - constraints(point), (0, 2 * n))
             return ctx, point, merit(point) - before, plan.projection.shift(error)[:-1]
 
-        room = jnp.where(abs(direction) > eps, jnp.where(direction > 0, above, below) / direction, np.inf).min()
+        room = jnp.where(
+            abs(direction) > eps, jnp.where(direction > 0, above, below) / direction, np.inf
+        ).min()
         longest = jnp.where((plan.multipliers > 0).any(), 1, jnp.maximum(room, 1))
         wanted = ~settled & ~hopeless
         ctx, point, step, accepted, misses = line_search(
@@ -152,7 +166,13 @@ def sqp(ctx: Context, start: Sample, chart: Chart, until: Array, repair: Any = F
         )
         trouble = 0.9 * s.trouble + 0.1 * misses.astype(ctx.dtype)
         repaired = repair & ((point.fit.violation == 0) | (s.count + 1 >= _REPAIR_STEPS))
-        finished = (~wanted & ~stale) | (~accepted & (s.age == 0)) | repaired | (trouble > 2.5) | (s.count > 100 + 30 * n)
+        finished = (
+            (~wanted & ~stale)
+            | (~accepted & (s.age == 0))
+            | repaired
+            | (trouble > 2.5)
+            | (s.count > 100 + 30 * n)
+        )
         return ctx, _Iterate(
             point, jacobian, slope, factor, step, plan.multipliers,
             jnp.where(relaxed, 0, weights), jnp.where(accepted & ~relaxed, s.age + 1, 0), s.count + 1, s.relaxed + relaxed, trouble,

@@ -1,0 +1,96 @@
+"""Ask and tell, for evaluations that happen elsewhere."""
+
+import concurrent.futures
+import queue
+import weakref
+from typing import Any, Self
+
+import numpy as np
+
+from ..core.blackbox import Cancelled
+from ..core.problem import Problem
+from .batch import in_background
+from .minimize import compile_runs
+from .result import Result
+
+
+def _cancel(answers: queue.Queue, search: concurrent.futures.Future) -> None:
+    answers.put(None)
+    concurrent.futures.wait([search])
+
+
+class AskTell:
+    """`minimize` turned inside out: the same search and the same bits, with the caller evaluating.
+
+    `options` are those of `minimize`. The search waits on a thread of its own between `tell` and `ask`.
+
+    >>> search = AskTell([(-5, 5)] * 2, "de", max_evals=2000)
+    >>> while not search.done:
+    ...     x = search.ask()
+    ...     search.tell(((x - 1) ** 2).sum(axis=1))
+    >>> search.result().best.x.round(3)
+    array([1., 1.])
+    """
+
+    def __init__(
+        self,
+        bounds: Any,
+        algorithm: Any = None,
+        *,
+        inequalities: int = 0,
+        equalities: int = 0,
+        equality_tol: float = 1e-6,
+        maximize: bool = False,
+        **options: Any,
+    ) -> None:
+        questions, answers = queue.Queue[Any](), queue.Queue[Any]()
+
+        def relay(x: Any) -> Any:
+            questions.put(x)
+            if (answer := answers.get()) is None:
+                raise Cancelled
+            return answer
+
+        self._problem = Problem.from_python(
+            relay,
+            bounds,
+            inequalities,
+            equalities,
+            vectorized=True,
+            equality_tol=equality_tol,
+            maximize=maximize,
+        )
+        self._questions, self._answers = questions, answers
+        self._search = in_background(compile_runs(self._problem, algorithm, **options), False)
+        self._search.add_done_callback(lambda _: questions.put(None))
+        self._close = weakref.finalize(self, _cancel, answers, self._search)
+        self._points = questions.get()
+
+    @property
+    def done(self) -> bool:
+        return self._points is None
+
+    def ask(self) -> Any:
+        """The points to evaluate next, a row each. Until `tell`, asking again gives the same points."""
+        if self.done:
+            raise RuntimeError("The search has ended. Loop while not search.done, then call result().")
+        return self._points
+
+    def tell(self, f: Any, g: Any = None, h: Any = None) -> None:
+        """The results of the points from `ask`, in their order. Use NaN for a failed evaluation."""
+        self._problem.objective.table([f, g, h], len(self._problem.space.names.pack(self.ask())))
+        self._answers.put(tuple(np.array([] if part is None else part, float) for part in (f, g, h)))
+        self._points = self._questions.get()
+
+    def result(self) -> Result:
+        """End the search if it is still going, and return what it found."""
+        self._points = None
+        self._close()
+        error = self._search.exception()
+        return vars(error)["swarm_result"] if isinstance(error, Cancelled) else self._search.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self._close()

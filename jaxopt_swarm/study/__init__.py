@@ -1,0 +1,1 @@
+"""Sweeps, tuning, the bias audit, studies on disk, statistics, figures and reports."""

@@ -1,0 +1,126 @@
+"""Digests of users' problems and code that stay the same from one process to the next."""
+
+import functools
+import hashlib
+import os
+import re
+import sys
+import sysconfig
+import types
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..core.model import Model
+from ..core.problem import Problem
+
+_LIBRARIES = (
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    os.path.join(Path(__file__).parents[1], ""),
+)
+
+
+def is_library(filename: str) -> bool:
+    return filename.startswith((*_LIBRARIES, "<frozen", "<string>"))
+
+
+def _users_own(thing: Any) -> bool:
+    """Whether a function, class or module comes from neither the standard library nor an installed package."""
+    if isinstance(thing, types.FunctionType):
+        return not is_library(thing.__code__.co_filename) or thing.__module__ == "__main__"
+    module = thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__)
+    if module is None or module.__name__ == "__main__":
+        return True
+    return not is_library(getattr(module, "__file__", None) or "<frozen")
+
+
+def _names(code: types.CodeType) -> list[str]:
+    return [
+        *code.co_names,
+        *(name for const in code.co_consts if isinstance(const, types.CodeType) for name in _names(const)),
+    ]
+
+
+def _describe(thing: Any, seen: dict[int, Any], names: list[str]) -> Any:
+    """What `thing` does, as plain data: its bytecode, and all that it refers to, as far as libraries."""
+
+    def inner(*things: Any, names: list[str] = names) -> list[Any]:
+        return [_describe(item, seen, names) for item in things]
+
+    if thing is None or isinstance(thing, bool | int | float | complex | str | bytes | Path):
+        return repr(thing)
+    if isinstance(thing, np.ndarray | np.generic | jax.Array):
+        array = np.asarray(
+            jax.random.key_data(thing) if jax.dtypes.issubdtype(thing.dtype, jax.dtypes.prng_key) else thing
+        )
+        return (
+            inner(array.tolist())
+            if array.dtype == object
+            else (array.shape, hashlib.sha256(array.tobytes()).hexdigest())
+        )
+    if isinstance(thing, types.ModuleType):
+        key = hash((id(thing), *names))
+        if not _users_own(thing) or key in seen:
+            return "module"
+        seen[key] = thing
+        return inner(*(vars(thing)[name] for name in names if name in vars(thing)))
+    if id(thing) in seen and not isinstance(thing, tuple):
+        return "again"
+    seen[id(thing)] = thing
+    if isinstance(thing, set | frozenset):
+        return sorted(map(repr, inner(*thing)))
+    if isinstance(thing, list | tuple | dict):
+        return inner(*(thing.items() if isinstance(thing, dict) else thing))
+    if isinstance(thing, types.CodeType):
+        return thing.co_code.hex(), thing.co_names, inner(thing.co_consts)
+    if isinstance(thing, types.FunctionType | type) and not _users_own(thing):
+        cells = getattr(thing, "__closure__", None) if isinstance(thing, types.FunctionType) else None
+        return thing.__qualname__, inner(*(cell.cell_contents for cell in cells or ()))
+    if isinstance(thing, types.FunctionType):
+        used = _names(thing.__code__)
+        referred = [thing.__globals__[name] for name in used if name in thing.__globals__]
+        cells = [cell.cell_contents for cell in thing.__closure__ or ()]
+        return inner(thing.__code__, thing.__defaults__, thing.__kwdefaults__, *cells, *referred, names=used)
+    if isinstance(thing, type):
+        members = [
+            (name, value)
+            for name, value in vars(thing).items()
+            if not name.startswith("__") or name in ("__call__", "__init__")
+        ]
+        return inner(thing.__bases__, members)
+    if isinstance(thing, functools.partial):
+        return inner(thing.func, thing.args, thing.keywords)
+    parts = [getattr(thing, name, None) for name in ("__wrapped__", "__func__", "__self__", "fget")]
+    data = (
+        thing.to_numpy()
+        if hasattr(thing, "to_numpy")
+        else getattr(thing, "__dict__", None)
+        if _users_own(type(thing))
+        else None
+    )
+    return inner(type(thing), *parts, data)
+
+
+def _digest(data: Any) -> str:
+    return hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", repr(data)).encode()).hexdigest()[:16]
+
+
+def of_code(thing: Any) -> str:
+    """Changes with the code, its constants and the user's own helpers; not with comments or line numbers."""
+    return _digest(_describe(thing, {}, []))
+
+
+def of_problem(problem: Problem, model: Model) -> str:
+    """A traced problem is known by what it computes, whatever files that came from."""
+    numbers = of_code(
+        [model.space.low, model.space.high, model.space.kinds, model.space.catalogues, model.tolerance]
+    )
+    if model.function is None:
+        content: Any = of_code([problem.objective.fn, problem.objective.ranges])
+    else:
+        content = model.function.content, of_code(jax.tree.leaves((model.captured, model.args)))
+        if any("callback" in name for name in model.function.primitives):
+            content += (of_code([problem.objective, problem.inequality, problem.equality]),)
+    return _digest((numbers, model.signature, model.noisy, problem.optimum, content))

@@ -1,0 +1,130 @@
+"""A `Result` as a Parquet file: a row for each run, and everything else as JSON in its metadata."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..core.model import Signature
+from ..core.variables import Names
+from ..engine.result import About, History, Result
+from .files import atomic
+from .sweeps import SweepResult
+
+FORMAT_VERSION = 1
+_KEY = b"jaxopt_swarm"
+_FIELDS = ("fun", "feasible", "violation", "nfev", "nit", "status", "x", "g", "h")
+
+
+def _encode(value: Any) -> Any:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufU":
+        return repr(value)
+    return {"array": array.ravel().tolist(), "dtype": array.dtype.str, "shape": array.shape}
+
+
+def _decode(entry: dict[str, Any]) -> Any:
+    if set(entry) == {"array", "dtype", "shape"}:
+        return np.array(entry["array"], entry["dtype"]).reshape(entry["shape"])
+    return entry
+
+
+def write_table(table: pa.Table, path: Path, notes: dict[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION} | notes, default=_encode)
+    with atomic(path) as file:
+        pq.write_table(table.replace_schema_metadata({_KEY: text}), file, write_page_checksum=True)
+
+
+def check_version(notes: dict[str, Any], path: Path) -> None:
+    if notes["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {notes['format_version']}. Upgrade jaxopt_swarm to read it."
+        )
+
+
+def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:
+    with path.open("rb") as file:
+        try:
+            table = pq.ParquetFile(file, page_checksum_verification=True).read(use_threads=False)
+            notes = json.loads((table.schema.metadata or {})[_KEY], object_hook=_decode)
+        except (pa.ArrowException, OSError, KeyError) as error:
+            raise ValueError(f"{path} is damaged, or was not written by jaxopt_swarm ({error}).") from None
+    check_version(notes, path)
+    return table, notes
+
+
+def _column(array: np.ndarray) -> pa.Array:
+    if array.ndim == 1:
+        return pa.array(array)
+    return pa.LargeListArray.from_arrays(
+        np.arange(len(array) + 1) * math.prod(array.shape[1:]), array.ravel()
+    )
+
+
+def write(result: Result, path: Path, notes: dict[str, Any]) -> None:
+    rows, about = result.rows(), result.about
+    arrays = {"run": np.arange(len(rows.fun))} | {name: getattr(rows, name) for name in _FIELDS}
+    arrays |= {f"info.{name}": value for name, value in rows.info.items()}
+    if rows.history is not None:
+        arrays |= {
+            f"history.{name}": value for name, value in rows.history._asdict().items() if value is not None
+        }
+    if about and about.inspector and len(rows.fun):
+        about.details["extra_outputs"] = result.best.outputs
+    notes = notes | {
+        "signature": result.signature,
+        "about": about and about.__getstate__(),
+        "shapes": {name: array.shape[1:] for name, array in arrays.items()},
+    }
+    if isinstance(result, SweepResult):
+        notes["sweep"] = {"shape": result.fun.shape[:-1], "axes": result.axes, "target": result.target}
+    write_table(pa.table({name: _column(array) for name, array in arrays.items()}), path, notes)
+
+
+def read(path: Path) -> tuple[Result, dict[str, Any]]:
+    table, notes = read_table(path)
+    if "shapes" not in notes:
+        raise ValueError(f"{path} belongs to a study but holds no runs. Load a file from its cells folder.")
+    arrays = {}
+    for name, shape in notes["shapes"].items():
+        column = table[name].combine_chunks()
+        flat = (column.flatten() if shape else column).to_numpy(zero_copy_only=False, writable=True)
+        arrays[name] = flat.reshape(len(table), *shape)
+
+    def group(prefix: str) -> dict[str, np.ndarray]:
+        return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+    *names, maximize = notes["signature"]
+    x, g, h = (Names.of(dict(shapes)) if shapes else Names(size) for size, shapes in names)
+    rows = Result(
+        **{name: arrays[name] for name in _FIELDS},
+        history=History(**group("history.")) if group("history.") else None,
+        info=group("info."),
+        signature=Signature(x, g, h, maximize),
+        about=notes["about"] and About(**notes["about"]),
+    )
+    return SweepResult.of(rows, **notes["sweep"]) if "sweep" in notes else rows.named(), notes
+
+
+def save(result: Result, path: str | Path, overwrite: bool = False) -> None:
+    path, about = Path(path), result.about
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
+    if (
+        about
+        and about.inspector
+        and about.inspector.box is None
+        and about.inspector.model.constraints
+        and result.fun.size
+    ):
+        result.best.active  # noqa: B018  # found now and kept in `about`, since a loaded result has no problem
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write(result, path, {})
+
+
+def load(path: str | Path) -> Result:
+    return read(Path(path))[0]

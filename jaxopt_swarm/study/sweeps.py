@@ -1,0 +1,268 @@
+"""Settings times seeds, in one compiled program."""
+
+import dataclasses
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ..core import checks
+from ..core.problem import Problem, as_leaf
+from ..core.ranking import FeasibleFirst
+from ..engine.batch import Batch
+from ..engine.job import as_algorithm, check_options, prepare
+from ..engine.minimize import deliver, describe
+from ..engine.result import Result
+from .axes import Axis, axes_of, columns, replaced, span
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Rate(NamedTuple):
+    """A share of runs, with its exact (Clopper-Pearson) confidence interval."""
+
+    rate: Any
+    low: Any
+    high: Any
+
+    @classmethod
+    def of(cls, successes: np.ndarray, confidence: float = 0.95) -> "Rate":
+        from scipy.special import betaincinv
+
+        k, n, tail = (
+            successes.sum(-1),
+            successes.shape[-1],
+            (1 - checks.real("confidence", confidence, 0, 1)) / 2,
+        )
+        low = np.where(k > 0, betaincinv(np.maximum(k, 1), n - k + 1, tail), 0.0)
+        return cls(k / n, low, np.where(k < n, betaincinv(k + 1, np.maximum(n - k, 1), 1 - tail), 1.0))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SweepResult(Result):
+    """A `Result` whose fields have shape `(*grid, runs, ...)`. `axes` holds the values along the grid."""
+
+    axes: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    target: float | None = None
+
+    @classmethod
+    def of(
+        cls, rows: Result, shape: tuple[int, ...], axes: dict[str, np.ndarray], target: float | None
+    ) -> "SweepResult":
+        shaped = jax.tree.map(
+            lambda leaf: leaf.reshape(*shape, len(leaf) // math.prod(shape), *leaf.shape[1:]), rows
+        )
+        return cls(**vars(shaped), axes=axes, target=target).named()
+
+    @property
+    def settings(self) -> dict[str, np.ndarray]:
+        """Each axis's value in every setting, in the order of the flattened grid."""
+        return columns(self.axes, self.fun.shape[:-1])
+
+    def _costs(self) -> np.ndarray:
+        return np.where(self.feasible, self.signature.sign * self.fun, np.inf)
+
+    @property
+    def median(self) -> np.ndarray:
+        """The median run of each setting, infeasible runs counted as the worst; NaN if it is one of them."""
+        middle = np.median(self._costs(), axis=-1)
+        return np.where(np.isinf(middle), np.nan, self.signature.sign * middle)
+
+    def success_rate(self, target: float | None = None, confidence: float = 0.95) -> Rate:
+        """For each setting, the share of runs that are feasible and reach `target`.
+
+        By default that is the sweep's own target, or else within 1e-6 (relative) of the problem's optimum.
+        """
+        target, sign = self.target if target is None else target, self.signature.sign
+        if target is None and self.about and self.about.optimum is not None:
+            target = self.about.optimum + sign * 1e-6 * (abs(self.about.optimum) or 1)
+        if target is None:
+            raise ValueError("Success needs a value to reach. Pass target=, or give the Problem an optimum.")
+        return Rate.of(self._costs() <= sign * target, confidence)
+
+    def _order(self) -> np.ndarray:
+        """Settings from best to worst: by success and its cost under a target, then by the median run."""
+        costs = self._costs().reshape(-1, self.fun.shape[-1])
+        if self.target is not None:
+            costs = np.maximum(costs, self.signature.sign * self.target)
+        keys = [
+            self.nfev.mean(-1),
+            self.violation.mean(-1),
+            costs.mean(1),
+            -self.feasible.mean(-1),
+            np.median(costs, 1),
+        ]
+        keys += [] if self.target is None else [-self.success_rate().rate]
+        return np.lexsort([np.ravel(key) for key in keys])
+
+    @property
+    def best_setting(self) -> dict[str, Any]:
+        best = self._order()[0]
+        return {name: values[best].tolist() for name, values in self.settings.items()}
+
+    def _table(self) -> dict[str, Any]:
+        table: dict[str, Any] = {name: values.tolist() for name, values in self.settings.items()}
+        table |= {
+            "median": self.median.ravel(),
+            "feasible": self.feasible.mean(-1).ravel(),
+            "evaluations": self.nfev.mean(-1).ravel(),
+        }
+        if self.target is not None or (self.about and self.about.optimum is not None):
+            table |= zip(
+                ("success", "success_low", "success_high"), map(np.ravel, self.success_rate()), strict=True
+            )
+        return table
+
+    def by_setting(self) -> "pd.DataFrame":
+        """A row for each setting, best first."""
+        import pandas as pd
+
+        return pd.DataFrame(self._table()).iloc[self._order()]
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """A row for each run of each setting."""
+        frame, runs = super().to_dataframe(), self.fun.shape[-1]
+        frame["run"] %= runs
+        for place, (name, values) in enumerate(self.settings.items()):
+            frame.insert(
+                place, f"setting.{name}" if name in frame else name, np.repeat(values, runs, 0).tolist()
+            )
+        return frame
+
+    def heatmap(
+        self, x: str | None = None, y: str | None = None, value: str = "median", ax: Any = None
+    ) -> Any:
+        """Draw a column of `by_setting` over two axes, with the best over any others. Returns the axes."""
+        from .curves import plot_sweep
+
+        return plot_sweep(self, x, y, value, ax)
+
+    def __str__(self) -> str:
+        from ..engine.display import table
+
+        data, order = self._table(), self._order()
+        heading = f"{len(order):,} settings x {self.fun.shape[-1]:,} runs, best first" + " (10 shown)" * (
+            len(order) > 10
+        )
+        rows = [[column[i] for column in data.values()] for i in order[:10]]
+        return f"{heading}\n\n{table(list(data), rows)}\n\nBest setting: {self.best_setting}"
+
+
+def roots_of(problem: Problem, algorithm: Any, constraints: Any) -> dict[str, Any]:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"problem must be a js.Problem, got {problem!r}.")
+    return {
+        "algorithm": as_algorithm(algorithm),
+        "constraints": constraints or FeasibleFirst(),
+        "args": problem.args,
+    }
+
+
+def resolve(roots: dict[str, Any], names: Any) -> dict[str, Axis]:
+    known = axes_of(roots)
+    return {name: known[checks.lookup("setting", name, known)] for name in names}
+
+
+def _batch(
+    problem: Problem,
+    roots: dict[str, Any],
+    where: dict[str, Axis],
+    values: dict[str, np.ndarray],
+    runs: tuple[Any, ...],
+    options: dict[str, Any],
+) -> Batch:
+    """The compiled runs of settings that agree on every static axis."""
+    first = {
+        where[name].path: column[0].tolist() if column.ndim == 1 else column[0]
+        for name, column in values.items()
+    }
+    traced = {where[name].path: column for name, column in values.items() if where[name].traced}
+    for path, column in traced.items():
+        if path[0] != "args":  # ranges are checked at both ends
+            for end in (np.min(column), np.max(column)) if column.dtype.kind in "fiu" else column:
+                replaced(roots, first | {path: end})
+    roots = replaced(roots, first)
+    problem = problem if roots["args"] is problem.args else problem.replace(args=roots["args"])
+    job, box = prepare(problem, roots["algorithm"], **options | {"constraints": roots["constraints"]})
+    homes = {"algorithm": ("algorithm",), "constraints": ("ranking",), "args": ("model", "args")}
+    stacks = {
+        homes[path[0]] + path[1:]: as_leaf(
+            column.copy() if path[0] == "args" else column.astype(float), job.model.dtype
+        )
+        for path, column in traced.items()
+    }
+    job = replaced(job, stacks, validate=False) if stacks else job
+    swept = tuple(
+        i for i, leaf in enumerate(jax.tree.leaves(job)) if any(leaf is stack for stack in stacks.values())
+    )
+    return Batch(job, box, *runs, swept=swept, settings=len(next(iter(values.values()))))  # type: ignore[misc]
+
+
+def sweep(
+    problem: Problem,
+    algorithm: Any,
+    axes: Mapping[str, Any],
+    *,
+    sampling: str | None = None,
+    samples: int | None = None,
+    runs: int = 1,
+    seed: int = 0,
+    batch_size: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> SweepResult:
+    """`runs` runs of every setting. All settings see the same seeds; the other options are `minimize`'s.
+
+    Args:
+        axes: By name: a setting of the algorithm ("inertia"), of the ranking ("constraints.q"), or a part
+            of the problem's args ("args", "args.load"). Static settings such as "population" compile once
+            for each value; everything else shares one program.
+        sampling: "grid" crosses lists of values, and "zip" pairs them up. "random" and "sobol" draw
+            `samples` settings from ranges: `(low, high)`, `Log`, `Integer` or `Choice`.
+
+    >>> import jaxopt_swarm as js
+    >>> axes = {"mutation": [0.01, 0.6], "crossover": [0.1, 0.5, 0.9]}
+    >>> result = sweep(js.problems.get("f5", dim=3), js.DE(), axes, runs=10, max_evals=10_000)
+    >>> result.fun.shape, result.best_setting
+    ((2, 3, 10), {'mutation': 0.6, 'crossover': 0.9})
+    """
+    check_options(options, "sampling", "samples", "runs", "seed", "batch_size", "progress")
+    values, shape = span(axes, sampling, samples, checks.whole("seed", seed, 0, 2**64 - 1))
+    roots, settings = roots_of(problem, algorithm, options.get("constraints")), columns(values, shape)
+    where = resolve(roots, values)
+    static = [column.tolist() for name, column in settings.items() if not where[name].traced]
+    groups: dict[Any, Any] = defaultdict(list) if static else {(): slice(None)}
+    for index, key in enumerate(zip(*static, strict=True)):
+        groups[key].append(index)
+    batches = [
+        _batch(
+            problem,
+            roots,
+            where,
+            {name: column[members] for name, column in settings.items()},
+            (runs, seed, batch_size),
+            options,
+        )
+        for members in groups.values()
+    ]
+    started, parts, error = time.perf_counter(), [], None
+    for batch in batches:
+        if error is None:
+            rows, error = batch.solve(progress)
+            parts.append(rows)
+    about = describe(problem, algorithm, seed, batches[0], time.perf_counter() - started)
+    about.compile_time = sum(batch.compile_time for batch in batches)
+    if len(parts) > 1:
+        rows = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+    if len(parts) > 1 and error is None:
+        places = np.argsort(np.concatenate(list(groups.values())))[:, None] * int(runs) + np.arange(int(runs))
+        rows = jax.tree.map(lambda leaf: leaf[places.ravel()], rows)
+    if any(axis.path[0] == "args" for axis in where.values()):
+        about.optimum = None  # it belongs to the problem's own args
+    rows = dataclasses.replace(rows, about=about)
+    return SweepResult.of(deliver(rows.named(), error).flat(), shape, values, options.get("target"))
