@@ -130,25 +130,17 @@ class Auto(Algorithm):
         return state.shade.x
 
     def init(self, ctx: Context, key: Array) -> tuple[Agenda, Context]:
-        model, zero = ctx.scene.model, jnp.int32(0)
-        ctx, x = ctx.scatter(ctx.draws(key).uniform(self.first_evaluations, ctx.dim), self.first_evaluations)
-        ctx, first = ctx.sample(x)
-        blank = Agenda(
-            zero, (0, 1), None, None, None, None, jnp.asarray(False), jnp.asarray(False), zero, zero
-        )  # type: ignore[arg-type]
-        state = _enter(
-            self._founded(blank, ctx, first), ctx, Stage.MULTISTART if _local_searches(ctx) else Stage.EVOLVE
-        )
-        if (
-            _local_searches(ctx)
-            and not model.constraints
-            and not model.space.discrete.any()
-            and 1 < ctx.dim <= MAX_DENSE
-        ):
-            state = state._replace(
-                stage=jnp.int32(Stage.ADAPT), strategy=cmaes.CMAES().centred(ctx, ctx.best_x, zero)
-            )
-        return state, ctx
+        """The first step evaluates the first population, so that this code is compiled only once."""
+        model, size = ctx.scene.model, self.first_evaluations
+        ctx, x = ctx.scatter(ctx.draws(key).uniform(size, ctx.dim), size)
+        zero, no, none = jnp.zeros((), ctx.dtype), jnp.asarray(False), jnp.int32(0)
+        shade = LSHADE().founded(Population(x, Fit(x[:, 0], x[:, 0])))
+        smooth = _local_searches(ctx) and not model.constraints and not model.space.discrete.any()
+        strategy = cmaes.CMAES().centred(ctx, x[0], none) if smooth and 1 < ctx.dim <= MAX_DENSE else None
+        weights = jnp.ones(model.constraints, ctx.dtype)
+        return Agenda(
+            jnp.int32(Stage.RESTART), (zero, zero), shade, weights, zero, strategy, no, no, none, none
+        ), ctx
 
     def step(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
         actions = dict.fromkeys(Stage, self._search if _local_searches(ctx) else self._restart)
@@ -173,8 +165,15 @@ class Auto(Algorithm):
         )
 
     def _restart(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
-        ctx, first = ctx.sample(ctx.low + ctx.draws(key).uniform(*state.shade.x.shape) * ctx.width)
-        return _enter(self._founded(state, ctx, first), ctx, Stage.EVOLVE), ctx
+        opening, fresh = ctx.nit == 0, ctx.low + ctx.draws(key).uniform(*state.shade.x.shape) * ctx.width
+        ctx, first = ctx.sample(jnp.where(opening, state.shade.x, fresh))
+        state = _enter(self._founded(state, ctx, first), ctx, Stage.EVOLVE)
+        if state.strategy is not None:
+            strategy = cmaes.CMAES().centred(ctx, ctx.best_x, jnp.int32(0))
+            return choose(
+                opening, state._replace(stage=jnp.int32(Stage.ADAPT), strategy=strategy), state
+            ), ctx
+        return choose(opening & _local_searches(ctx), _enter(state, ctx, Stage.MULTISTART), state), ctx
 
     def _evolve(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
         shade, inner = LSHADE().step(state.shade, _ranked(state, ctx), key)

@@ -129,7 +129,7 @@ def spread(state: Strategy) -> Array:
 def exhausted(state: Strategy) -> Array:
     """Whether the distribution has collapsed or degenerated, or the points have stopped differing."""
     eps = np.finfo(state.mean.dtype).eps
-    return ~(spread(state) > 4 * eps) | ~(jnp.diagonal(state.factor).min() > 0) | (state.flat >= 10)
+    return ~(state.sigma * jnp.diagonal(state.factor).min() > eps) | (state.flat >= 10)
 
 
 def generation(state: Strategy, ctx: Context, draw: Draws, sizes: list[int]) -> tuple[Strategy, Context]:

@@ -78,6 +78,10 @@ class COA(Algorithm):
         """The factor on alpha in step t = 1, 2, ..."""
         return 1.0
 
+    def reach(self, ctx: Context) -> Array:
+        """What the radius is a share of. The program has one range for all variables; here each has its own."""
+        return ctx.width
+
     def info(self, state: Flock) -> dict[str, Array]:
         return {"mothers": state.mothers}
 
@@ -131,7 +135,7 @@ class COA(Algorithm):
         length = radius[:, None] * draw.uniform(*cos.shape)
         cos, sin = materialize(((length * cos)[..., None], (length * sin)[..., None]))
         offset = jnp.where(draw.uniform(*length.shape, ctx.dim) < 0.5, sin - cos, sin + cos)
-        eggs = ctx.clip(mothers[:, None] + offset * ctx.width)
+        eggs = ctx.clip(mothers[:, None] + offset * self.reach(ctx))
         laid = k < clutch[:, None]
 
         def repeats(eggs: Array) -> Array:

@@ -1,5 +1,6 @@
 """The `jaxopt-swarm` command."""
 
+import gc
 import os
 import sys
 
@@ -26,6 +27,7 @@ def use_compilation_cache() -> None:
 
 
 def main() -> None:
+    gc.freeze()  # tracing allocates a lot, and each collection would walk all of JAX again
     use_compilation_cache()
     try:
         app(prog_name="jaxopt-swarm")

@@ -34,7 +34,7 @@ def best_few(keys: Keys, count: int, wanted: Any = True) -> Array:
 
         def swap() -> Any:
             swapped = put(held, place, entry)
-            return put(index, place, i), swapped, *worst(swapped)
+            return put(index, place, i.astype(np.int32)), swapped, *worst(swapped)
 
         return lax.cond(precedes(entry, bar), swap, lambda: carry)
 

@@ -77,7 +77,7 @@ class Traced:
         return isinstance(other, Traced) and self.content == other.content
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
-        return jax.core.eval_jaxpr(self._jaxpr, captured, *jax.tree.leaves(arguments))
+        return jax.core.eval_jaxpr(self._jaxpr, [], *captured, *jax.tree.leaves(arguments))
 
     def _differentiate(self, mode: Callable[..., Any]) -> Any:
         return jax.make_jaxpr(mode(lambda *arguments: self(*arguments), argnums=1))(*self._example)
@@ -96,8 +96,31 @@ class Traced:
         return None
 
 
+def _check_indices(jaxpr: Any) -> None:
+    """JAX reads x[n] as the last entry, which would silently solve another problem."""
+    written = {
+        eqn.outvars[0]: eqn.invars[1].val
+        for eqn in jaxpr.eqns
+        if eqn.primitive.name == "select_n" and isinstance(eqn.invars[1], core.Literal)
+    }
+    for eqn in jaxpr.eqns:
+        if eqn.primitive.name == "dynamic_slice":
+            for start, size in zip(eqn.invars[1:], eqn.invars[0].aval.shape, strict=True):
+                if (
+                    not isinstance(start, core.Literal)
+                    and not -size <= (index := written.get(start, 0)) < size
+                ):
+                    raise ValueError(
+                        f"A function uses index {int(index)} of an array of {size}. Indices start at 0, and "
+                        "bounds needs an entry for each variable."
+                    )
+
+
 def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list[Any]]:
     """`function` as it is now, and the arrays that it captures."""
     closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*example)
     captured = list(closed.consts)
-    return Traced(closed.jaxpr, captured, example), captured
+    _check_indices(closed.jaxpr)
+    # Newer JAX keeps the captured arrays in the jaxpr, where a cache of programs would hold on to them.
+    jaxpr = closed.jaxpr.replace(constvars=[], invars=[*closed.jaxpr.constvars, *closed.jaxpr.invars])
+    return Traced(jaxpr, captured, example), captured

@@ -158,8 +158,8 @@ class Batch:
                 cursor = cursor._replace(chunk=at)
                 while not self._halt and (at < ends).any():
                     started = time.perf_counter()
-                    cursor, rows = program.call(inputs, cursor, ends, np.int32(quota))
-                    now, fresh, rows = jax.tree.map(np.asarray, (cursor.chunk, cursor.fresh, rows))
+                    cursor = program.call(inputs, cursor, ends, np.int32(quota))
+                    now, fresh, rows = jax.tree.map(np.asarray, (cursor.chunk, cursor.fresh, cursor.rows))
                     seconds = time.perf_counter() - started
                     if seconds > 2 * _SLICE_SECONDS or not (fresh & (now == ends)).all():
                         quota = program.quota = int(

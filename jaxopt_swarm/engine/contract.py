@@ -81,7 +81,7 @@ def _check_evaluations(algorithm: Algorithm, dtype: np.dtype, budget: int) -> No
 
 def _bowl(centre: Any, captured: np.ndarray) -> Problem:
     def objective(x: jax.Array, centre: jax.Array) -> jax.Array:  # NaN in a part of the box
-        return jnp.sum((x - centre) ** 2) + jnp.sqrt(x[0] + 3) + captured[0]
+        return jnp.sum((x - centre) ** 2) + jnp.sqrt(x[0] + 3) + jnp.sum(captured)
 
     return Problem(objective, [(-4, 5)] * 3, args=centre)
 

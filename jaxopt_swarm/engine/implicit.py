@@ -108,7 +108,10 @@ def _optimum(model: Model, x: Array) -> tuple[tuple[Array, ...], Array]:
 
 def _tangents(model: Model, change: Model, x: Array, feasible: Array) -> tuple[Array, ...]:
     _, tangents, regular = jax.jvp(lambda model: _optimum(model, x), (model,), (change,), has_aux=True)
-    return tuple(tangent * jnp.where(regular & feasible, 1, np.nan).astype(x.dtype) for tangent in tangents)
+    # The NaN is tied to every input, since reverse mode would drop it on its way to an inactive constraint.
+    inputs = sum(leaf.sum() for leaf in jax.tree.leaves(change) if jnp.issubdtype(leaf.dtype, jnp.floating))
+    refusal = (inputs * jnp.where(regular & feasible, 0, np.nan)).astype(x.dtype)
+    return tuple(tangent + refusal for tangent in tangents)
 
 
 @jax.custom_jvp

@@ -39,6 +39,7 @@ class Cursor(NamedTuple):
     chunk: Any
     fresh: Any  # the chunk has not begun
     carry: Any
+    rows: Any  # the results of the chunks that the last call worked on
 
 
 def cores() -> int:
@@ -103,7 +104,7 @@ class Plan:
             )
 
     def function(self, width: int, slots: int) -> Any:
-        """(inputs, cursor, end, quota) -> (cursor, rows): go on until chunk `end` or `quota` evaluations."""
+        """(inputs, cursor, end, quota) -> cursor: go on until chunk `end` or `quota` evaluations."""
 
         def work(carry: loop.Carry) -> Array:
             return carry.tally.nfev + carry.tally.nit
@@ -126,21 +127,17 @@ class Plan:
         def across(function: Any, *axes: int | None) -> Any:
             return function if width == 1 else jax.vmap(function, axes)
 
-        def slice_of_work(inputs: Inputs, cursor: Cursor, end: Array, quota: Array) -> tuple[Cursor, Result]:
+        def slice_of_work(inputs: Inputs, cursor: Cursor, end: Array, quota: Array) -> Cursor:
             def next_chunk(state: Any) -> Any:
-                (chunk, fresh, carry), rows, quota = state
+                (chunk, fresh, carry, rows), quota = state
                 index = chunk if width == 1 else chunk * width + lax.iota(np.int32, width)
                 carry = lax.cond(fresh, lambda: across(self.begin, None, 0)(inputs, index), lambda: carry)
                 carry, row, used, done = across(advance, None, 0, 0, None)(inputs, index, carry, quota)
                 rows = put(rows, chunk - cursor.chunk, row)
-                return Cursor(chunk + done.all(), done.all(), carry), rows, quota - used.max() - 1
+                return Cursor(chunk + done.all(), done.all(), carry, rows), quota - used.max() - 1
 
-            shape = (slots,) if width == 1 else (slots, width)
-            rows = jax.tree.map(lambda leaf: jnp.zeros(shape + leaf.shape, leaf.dtype), self.row)
             end = jnp.minimum(end, cursor.chunk + slots)
-            return lax.while_loop(
-                lambda s: (s[0].chunk < end) & (s[2] > 0), next_chunk, (cursor, rows, quota)
-            )[:2]
+            return lax.while_loop(lambda s: (s[0].chunk < end) & (s[1] > 0), next_chunk, (cursor, quota))[0]
 
         return slice_of_work
 
@@ -151,14 +148,17 @@ class Plan:
                 self.programs[key] = self._compile(width, devices)
         return self.programs[key]
 
-    def blank(self, width: int, devices: int = 1) -> Cursor:
+    def blank(self, width: int, slots: int, devices: int) -> Cursor:
         """A cursor before its first chunk, with a leading axis of devices."""
 
-        def zeros(leaf: Any) -> Any:
+        def zeros(leaf: Any, *slots: int) -> Any:
             xp = jnp if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else np
-            return xp.zeros((devices, *(width,) * (width > 1), *leaf.shape), leaf.dtype)
+            return xp.zeros((devices, *slots, *(width,) * (width > 1), *leaf.shape), leaf.dtype)
 
-        return Cursor(np.zeros(devices, np.int32), np.ones(devices, bool), jax.tree.map(zeros, self.carry))
+        rows = jax.tree.map(lambda leaf: zeros(leaf, slots), self.row)
+        return Cursor(
+            np.zeros(devices, np.int32), np.ones(devices, bool), jax.tree.map(zeros, self.carry), rows
+        )
 
     def _compile(self, width: int, devices: list[Any]) -> "Program":
         slots = int(np.clip(_BUFFER_BYTES // (width * nbytes(self.row)), 1, _MOST_SLOTS))
@@ -170,11 +170,10 @@ class Plan:
 
         mesh, split, whole = Mesh(np.array(devices), ("runs",)), PartitionSpec("runs"), PartitionSpec()
         specs = whole, split, split, whole
-        shardings: Any = [jax.sharding.SingleDeviceSharding(devices[0])] * 4
+        shardings = [NamedSharding(mesh, spec) for spec in specs]
         if len(devices) > 1:
             on_device = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
-            shardings = [NamedSharding(mesh, spec) for spec in specs]
-        blank = self.blank(width, len(devices))
+        blank = self.blank(width, slots, len(devices))
         jitted = jax.jit(on_device, in_shardings=tuple(shardings), out_shardings=shardings[1])
         compiled = compile_lowered(
             jitted.lower(self.inputs, blank, blank.chunk, np.int32(0)),

@@ -96,7 +96,7 @@ def plot_sweep(result: Any, x: str | None, y: str | None, value: str, ax: Any) -
     if y is not None and result.fun.ndim == 2:  # samples lie on no grid
         image = ax.scatter(table[x], table[y], c=table[value], **paint)
         for name, axis, scale in ((x, ax.xaxis, ax.set_xscale), (y, ax.yaxis, ax.set_yscale)):
-            if table[name].dtype.kind == "f" and 0 < 100 * table[name].min() < table[name].max():
+            if table[name].dtype.kind == "f" and 0 < 30 * table[name].min() < table[name].max():
                 scale("log")
                 log_axis(axis)
     else:

@@ -52,6 +52,12 @@ def require_distinct(kind: str, labels: list[str]) -> None:
         raise ValueError(f"Two {kind}s are both called {twice!r}. Give them different labels.")
 
 
+def settings_for(algorithm: str, labels: list[str], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A problem's settings for one algorithm: those for all, then the table under its own label."""
+    tables = {checks.lookup("algorithm", k, labels): v for k, v in settings.items() if isinstance(v, Mapping)}
+    return {k: v for k, v in settings.items() if not isinstance(v, Mapping)} | dict(tables.get(algorithm, {}))
+
+
 def _plain(value: Any) -> Any:
     """Settings as JSON data."""
     if isinstance(value, Settings):
@@ -83,7 +89,8 @@ class Study:
         rivals: CSV files with the runs of outside algorithms; see `read_rivals`.
         audit: Also run the bias audit on each algorithm.
         unequal_budgets: Allow tests between algorithms that had different numbers of evaluations.
-        overrides: By problem label, options that differ there. Its entry "settings" changes the algorithms.
+        overrides: By problem label, options that differ there. Its entry "settings" changes all
+            algorithms, or in a nested table by label, one.
         options: Those of `minimize`, such as `max_evals`.
     """
 
@@ -133,7 +140,7 @@ class Study:
 
     def _cell(self, problem: str, algorithm: str) -> tuple[Algorithm, dict[str, Any]]:
         options = self.options | self.overrides.get(problem, {})
-        settings = options.pop("settings", {})
+        settings = settings_for(algorithm, list(self.algorithms), options.pop("settings", {}))
         check_options(options, "runs", "seed", "batch_size")
         return configured(self.algorithms[algorithm], settings), options
 

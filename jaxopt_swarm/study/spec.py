@@ -11,7 +11,7 @@ from typing import Any
 from ..core import checks
 from .files import read_text
 from .loading import configured, load_algorithm, load_problem, load_ranking
-from .runner import require_distinct
+from .runner import require_distinct, settings_for
 
 
 def _entry(value: Any) -> tuple[str, dict[str, Any]]:
@@ -129,8 +129,8 @@ def read_study(path: Path, changes: dict[str, Any]) -> dict[str, Any]:
         made = load_problem(
             name, {key: value for key, value in options.items() if key.lower() not in own}, path.parent
         )
-        for each in study["algorithms"].values():
-            configured(each, own.get("settings", {}))
+        for called, each in study["algorithms"].items():
+            configured(each, settings_for(called, list(study["algorithms"]), own.get("settings", {})))
         overrides[label or made.name] = own
         return label or made.name, made
 

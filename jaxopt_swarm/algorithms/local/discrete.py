@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ...core.arrays import dot, materialize
+from ...core.arrays import dot, materialize, rank
 from ...core.context import Context, Sample
 from ...core.random import Draws
 from .chart import Chart
@@ -38,8 +38,7 @@ def discrete_move(ctx: Context, draw: Draws, point: Sample, jacobian: Array, cha
     gradient = materialize(scaled[0] / jnp.where(size > 0, size, 1) * 2 ** (8 * draw.uniform()))
     below, above = (jnp.where(discrete, jnp.clip(side, -reach, reach), side) for side in (below, above))
     rounds = min(int(discrete.sum()), _MOST_ROUNDS)
-    turn = jnp.zeros(n, np.int32) + rounds
-    turn = turn.at[np.flatnonzero(discrete)].set(draw.permutation(int(discrete.sum())) % rounds)
+    turn = materialize(jnp.where(discrete, rank((draw.uniform(n) + ~discrete,)) % rounds, rounds))
     thresholds, cautious = materialize((draw.uniform(n), draw.uniform(n)))
 
     def fix(round_: Array, carry: Any) -> Any:

@@ -1,0 +1,149 @@
+"""How good `Auto`'s answers are, beside the peers'. A gradient counts as n evaluations."""
+
+import importlib.util
+import time
+from typing import Any
+
+import numpy as np
+
+import jaxopt_swarm as js
+from jaxopt_swarm.engine.program import cores
+from jaxopt_swarm.problems import cec2020, engineering
+from jaxopt_swarm.study import statistics
+
+from . import quality_peers as peers
+from . import unseen
+from .common import Page, parser, published
+
+SEED = 20270102  # not one that was used while Auto was designed
+
+
+def solved(result: js.Result, goal: float) -> int:
+    return int((result.feasible & (result.fun <= goal)).sum())
+
+
+def within(problem: js.Problem, tolerance: float) -> float:
+    assert problem.optimum is not None
+    return problem.optimum + tolerance * abs(problem.optimum)
+
+
+def designs(page: Page) -> None:
+    cases = [(name, js.problems.get(name), 1000) for name in engineering.DESIGNS]
+    cases.append(("discrete vessel", js.problems.get("pressure_vessel", variant="discrete"), 4000))
+    rivals = [peers.slsqp_restarts, peers.scipy_de] + [peers.pygmo_sade] * bool(
+        importlib.util.find_spec("pygmo")
+    )
+    rows = []
+    for name, problem, budget in cases:
+        goal, counted = within(problem, 1e-8), peers.Counted(problem)
+        plain = js.minimize(problem, runs=50, max_evals=budget, seed=SEED)
+        many = js.minimize(problem, runs=10_000, max_evals=budget, seed=SEED + 1, target=goal)
+        peers.best_values(peers.slsqp_restarts, counted, 1, budget, goal)  # compiles
+        ours, times, wins = [], [], []
+        for _ in range(5):
+            started = time.perf_counter()
+            js.minimize(problem, runs=50, max_evals=budget, seed=SEED, target=goal)
+            ours.append(time.perf_counter() - started)
+        for rival in rivals:
+            started = time.perf_counter()
+            wins.append(int((peers.best_values(rival, counted, 50, budget, goal) <= goal).sum()))
+            times.append(time.perf_counter() - started)
+        assert plain.about is not None
+        speed = [f"{1e3 * min(ours):.0f}", f"{times[0] / min(ours):.0f}x", f"{plain.about.compile_time:.1f}"]
+        rows.append(
+            [name, budget, solved(plain, goal), solved(many, goal), int(np.median(many.nfev)), *wins, *speed]
+        )
+    header = [
+        "design",
+        "budget",
+        "Auto, of 50",
+        "of 10,000",
+        "median evaluations",
+        *(f"{r.__name__}, of 50" for r in rivals),
+    ]
+    page.add(
+        f"Runs within 1e-8, on {cores()} cores",
+        [*header, "ms for 50 runs", "against SLSQP", "compile, s"],
+        rows,
+    )
+
+
+def cec(page: Page) -> None:
+    winners, rows = published("cec2020_mechanical_winners"), []
+    for name in cec2020.PROBLEMS:
+        problem, theirs = js.problems.get(name), winners[winners.problem == name.upper()]
+        goal = theirs["median"][~theirs.note.fillna("").str.contains("earlier definition")].min()
+        result = js.minimize(problem, runs=25, max_evals=cec2020.official_budget(problem) // 2, seed=SEED)
+        median = result.summary()["median"]
+        good = float(f"{median:.8g}") <= goal + 1e-30  # the winners' figures have eight digits
+        rows.append(
+            [
+                name.upper(),
+                int(result.feasible.sum()),
+                f"{median:.8g}",
+                f"{goal:.8g}",
+                "yes" if good else "no",
+            ]
+        )
+    page.add(
+        "CEC2020 at half the official budget",
+        ["problem", "feasible, of 25", "median", "best winner's median", "as good"],
+        rows,
+    )
+
+
+def ranks(page: Page, dim: int = 30, budget: int = 15_000, runs: int = 11) -> None:
+    suite = {
+        f"f{i}": js.problems.get(f"f{i}", dim=dim, shift=0.1, rotate=True, seed=100 + i) for i in range(1, 14)
+    }
+    medians = js.Study(
+        suite, list(js.algorithms.ALGORITHMS), runs=runs, seed=SEED, max_evals=budget, audit=False
+    ).run()
+    table: Any = medians.summary()["median"].unstack().loc[list(suite)]
+    for rival in [peers.scipy_de] + [peers.pycma] * bool(importlib.util.find_spec("cma")):
+        table[rival.__name__] = [
+            np.median(peers.best_values(rival, peers.Counted(p), runs // 2, budget, within(p, 0) + 1e-8))
+            for p in suite.values()
+        ]
+    errors = [
+        statistics.errors(table.loc[name].to_numpy(), within(problem, 0)) for name, problem in suite.items()
+    ]
+    mean = statistics.friedman(errors).mean_ranks
+    rows = [[table.columns[i], f"{mean[i]:.2f}"] for i in np.argsort(mean)]
+    page.add(
+        f"Shifted and rotated F1-F13, n = {dim}, {budget:,} evaluations", ["algorithm", "mean rank"], rows
+    )
+
+
+def others(page: Page) -> None:
+    rows = []
+    for group, problems in (("development", unseen.DEVELOPMENT), ("held out", unseen.HELD_OUT)):
+        for name, make in problems.items():
+            problem = make()
+            auto, shade = (
+                js.minimize(problem, a, runs=50, max_evals=1000 * problem.dim, seed=SEED)
+                for a in ("auto", "shade")
+            )
+            goal = within(problem, 1e-6)
+            rows.append(
+                [name, group, problem.dim, int(auto.feasible.sum()), solved(auto, goal), solved(shade, goal)]
+            )
+    page.add(
+        "Other problems, 50 runs of 1,000 n evaluations",
+        ["problem", "set", "n", "feasible", "Auto within 1e-6", "SHADE within 1e-6"],
+        rows,
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (designs, cec, ranks, others)}
+    arguments = parser("quality", __doc__)
+    arguments.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    options = arguments.parse_args()
+    page = Page(options.out)
+    for name in options.only:
+        parts[name](page)  # type: ignore[operator]
+
+
+if __name__ == "__main__":
+    main()

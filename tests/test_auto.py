@@ -1,0 +1,123 @@
+"""The default solver and its parts, against known optima."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxopt_swarm as js
+from experiments import unseen
+
+MULTIPLIERS = {
+    "three_bar_truss": {0: 131.947921688},
+    "speed_reducer": {4: 284.588719787, 5: 1162.41496255, 7: 1374.71108443, 10: 171.077728607},
+    "pressure_vessel": {0: 7249.46840176, 1: 2890.60676808, 2: 0.00466305775383},
+    "spring": {0: 0.0107591050994, 1: 0.0243774017322},
+    "welded_beam": {0: 4.35496089499e-5, 1: 1.51132046927e-5, 2: 1.35383681932, 6: 4.61479941642e-5},
+    "cantilever_beam": {0: 0.4466521202},
+}
+
+
+@pytest.mark.parametrize("name", MULTIPLIERS)
+def test_every_run_finds_the_design(name):
+    problem = js.problems.get(name)
+    result = js.minimize(problem, runs=50, max_evals=1000, seed=2027)
+    assert result.feasible.all()
+    np.testing.assert_allclose(result.fun, problem.optimum, rtol=1e-8)
+    assert all(np.max(problem.inequality(x)) <= 0 for x in result.x)  # in other arithmetic than the solver's
+    assert [found.runs for found in result.optima()] == [50]
+    assert result.best.active == [f"g[{i}]" for i in MULTIPLIERS[name]]
+    np.testing.assert_allclose(
+        result.best.multipliers[list(MULTIPLIERS[name])], list(MULTIPLIERS[name].values()), rtol=1e-5
+    )
+
+
+def test_discrete_vessel_stays_on_its_catalogue():
+    vessel, plates = js.problems.get("pressure_vessel", variant="discrete"), []
+    np.testing.assert_allclose(js.minimize(vessel, runs=50, max_evals=4000).fun, vessel.optimum, rtol=1e-8)
+
+    def watched(x):  # also called where a Jacobian is taken
+        jax.debug.callback(lambda x: plates.append(np.array(x[:2])), x)
+        return vessel.objective(x)
+
+    assert len(plates) < js.minimize(vessel.replace(objective=watched), max_evals=400).best.nfev * 10
+    assert len(plates) > 50
+    assert np.isin(16 * np.array(plates), range(1, 100)).all()
+
+
+@pytest.mark.parametrize("name", ["planted 15/30/6", "g05", "catalogue truss"])
+def test_problems_that_are_not_built_in(name):
+    problem = (unseen.DEVELOPMENT | unseen.HELD_OUT)[name]()
+    result = js.minimize(problem, runs=5, max_evals=1000 * problem.dim)
+    assert result.feasible.all()
+    assert np.median(result.fun) == pytest.approx(problem.optimum, rel=1e-6)
+
+
+def test_misleading_gradients_cost_little():
+    @jax.custom_jvp
+    def rugged(x):
+        return jnp.sum(x**2 - 10 * jnp.cos(2 * np.pi * x) + 10) + jnp.floor(abs(x).max())
+
+    rugged.defjvp(lambda x, dx: (rugged(x[0]), jnp.sum(jnp.where(x[0] > 2, np.nan, -x[0]) * dx[0])))
+    problem = js.Problem(lambda x: rugged(x - 1), [(-5, 5)] * 5)
+    auto, shade = (
+        np.median(js.minimize(problem, name, runs=15, max_evals=20_000).fun) for name in ("auto", "shade")
+    )
+    assert auto <= max(shade, 1e-8)
+
+
+def test_distinct_optima_are_counted():
+    wells = js.Problem(lambda x: (x[0] ** 2 - 1) ** 2 + x[1] ** 2, [(-2, 2)] * 2)
+    optima = js.minimize(wells, js.Polish(js.DE(8)), runs=40, max_evals=200).optima()
+    assert sorted(round(found.x[0]) for found in optima) == [-1, 1]
+    assert sum(found.runs for found in optima) == 40
+
+
+@pytest.mark.parametrize(
+    "optimizer", [None, optax.adam(1e-2), optax.lbfgs()], ids=["default", "adam", "lbfgs"]
+)
+def test_unconstrained_polish_stays_in_the_box(optimizer):
+    problem = js.Problem(
+        lambda x: jnp.sum(np.arange(1, 5) * (x - np.array([1, -1, 9, 0.5])) ** 2), [(-5, 5)] * 4
+    )
+    result = js.minimize(
+        problem, js.Polish(js.PSO(10), share=0.99, optimizer=optimizer), runs=3, max_evals=4000
+    )
+    np.testing.assert_allclose(result.x, [[1, -1, 5, 0.5]] * 3, atol=1e-4)
+    assert (result.x <= 5).all()
+
+
+def test_polish_follows_an_inner_stop_and_a_limit_of_steps():
+    spring = js.problems.get("spring")
+    for options in ({"max_evals": 10**6}, {"max_iters": 3}):
+        best = js.minimize(spring, js.Polish(js.MCOA(max_mothers=300)), **options).best
+        assert best.fun == pytest.approx(spring.optimum, rel=1e-9)
+        assert best.nfev < 3000
+
+
+def test_repair_reaches_equalities_that_the_search_misses():
+    problem = unseen.DEVELOPMENT["g13"]()
+    assert not js.minimize(problem, js.DE(), runs=10, max_evals=1500).feasible.any()
+    assert js.minimize(problem, js.Repair(js.DE()), runs=10, max_evals=1500).feasible.all()
+
+
+def test_many_variables():
+    problem = js.Problem(
+        lambda x: jnp.sum(np.linspace(1, 9, 10_000) * (x - 1) ** 2), np.tile([-5, 5], (10_000, 1))
+    )
+    assert js.minimize(problem, max_evals=500_000, target=1e-10).best.fun <= 1e-10
+
+
+def test_cmaes_learns_a_rotated_ellipsoid_and_restarts():
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(10, 10)))[0]
+    ellipsoid = js.Problem(lambda x: jnp.sum(np.logspace(0, 6, 10) * (turn @ (x - 1)) ** 2), [(-5, 5)] * 10)
+    result = js.minimize(ellipsoid, "cmaes", runs=10, max_evals=30_000, target=1e-9)
+    assert np.median(result.nfev) < 6000  # pycma takes about 4,500
+    assert js.minimize(ellipsoid, "cmaes", max_evals=30_000, target=-1).info["restarts"] >= 1
+
+
+def test_lshade_shrinks_and_solves_rastrigin():
+    result = js.minimize(js.problems.get("f9", dim=10, shift=0.1), "lshade", runs=9, max_evals=100_000)
+    assert np.median(result.fun) < 1e-8
+    assert result.nit[0] == pytest.approx(100_000 * np.log(180 / 4) / (180 - 4), rel=0.02)

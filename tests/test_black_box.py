@@ -1,0 +1,112 @@
+"""Code outside JAX: `from_python`, ask and tell, and SciPy's `method=`."""
+
+import os
+
+import jax
+import numpy as np
+import pytest
+from scipy import optimize
+
+import jaxopt_swarm as js
+
+BOX = [(-2, 2)] * 2
+
+
+def disk(x):
+    return x[..., 0] + x[..., 1], x[..., 0] ** 2 + x[..., 1] ** 2 - 1
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "mcoa", "ed"])
+def test_called_exactly_nfev_times_in_float64(algorithm):
+    calls = []
+    problem = js.Problem.from_python(lambda x: (calls.append(x), disk(x))[1], BOX, inequalities=1)
+    result = js.minimize(problem, algorithm, runs=3, max_evals=401, batch_size=2, dtype="float32")
+    assert len(calls) == result.nfev.sum() == 1203
+    assert {(type(x), x.dtype.name) for x in calls} == {(np.ndarray, "float64")}
+    assert result.best.fun == pytest.approx(-(2**0.5), abs=1e-4 if algorithm == "auto" else 0.1)
+
+
+def test_every_way_of_calling_gives_the_same_run():
+    def solve(**how):
+        return js.minimize(js.Problem.from_python(lambda x: disk(x), BOX, 1, **how), "de", max_evals=333).x
+
+    expected = solve()
+    np.testing.assert_array_equal(solve(vectorized=True), expected)
+    with js.AskTell(BOX, "de", inequalities=1, max_evals=333) as search:
+        with pytest.raises(ValueError, match="shape"):
+            search.tell([1.0])
+        while not search.done:
+            search.tell(*disk(search.ask()))
+        np.testing.assert_array_equal(search.result().x, expected)
+    key = js.run_key(0)
+    np.testing.assert_allclose(
+        js.run(js.Problem.from_python(disk, BOX, 1), "de", key, max_evals=333).x, expected[0]
+    )
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_workers_and_outputs(vectorized):
+    def simulate(x):
+        return (x**2).sum(-1), {"process": np.full(x.shape[:-1], os.getpid()), "first": x[..., 0]}
+
+    best = js.minimize(
+        js.Problem.from_python(simulate, BOX, vectorized=vectorized, workers=2), "de", max_evals=200
+    ).best
+    assert best.outputs["process"] != os.getpid()
+    assert best.outputs["first"] == best.x[0]
+
+
+def test_the_users_exception_comes_back_with_its_point_and_the_results():
+    class Diverged(Exception):
+        pass
+
+    calls = []
+
+    def fragile(x):
+        calls.append(x)
+        if len(calls) == 333:
+            raise Diverged("mesh")
+        return float(x @ x)
+
+    with pytest.raises(Diverged, match="mesh") as caught:
+        js.minimize(js.Problem.from_python(fragile, BOX), "de", runs=5, max_evals=200)
+    partial = caught.value.swarm_result
+    np.testing.assert_array_equal(caught.value.swarm_point, calls[-1])
+    assert partial.nfev.tolist() == [200, 133]
+    assert partial.status.tolist() == [js.Status.MAX_EVALS, js.Status.INTERRUPTED]
+    assert partial.best.fun == min(x @ x for x in calls[:-1])
+    with pytest.raises(ZeroDivisionError):
+        js.run(
+            js.Problem.from_python(lambda x: 1 / 0, BOX), js.Polish(js.DE()), jax.random.key(0), max_evals=200
+        )
+
+
+def test_a_wrong_number_of_constraints_is_named():
+    with pytest.raises(ValueError, match=r"g of shape.*inequalities="):
+        js.minimize(js.Problem.from_python(disk, BOX), "de", max_evals=100)
+
+
+def test_ask_and_tell_can_end_early():
+    search = js.AskTell({"a": (0, 1), "n": js.Integer(1, 3)}, "de", maximize=True)
+    points = search.ask()
+    search.tell(points["a"] * points["n"])
+    best = search.result().best
+    assert (best.nfev, best.fun, best.status) == (
+        50,
+        (points["a"] * points["n"]).max(),
+        js.Status.INTERRUPTED,
+    )
+
+
+def test_as_a_scipy_method():
+    limits = [
+        {"type": "ineq", "fun": lambda x: 1 - np.hypot(*x)},
+        optimize.LinearConstraint([1, -1], 0.2, 0.2),
+    ]
+    arguments = {"args": (2.0,), "bounds": optimize.Bounds(-2, 2), "constraints": limits}
+    ours, theirs = (
+        optimize.minimize(lambda x, c: -c * np.sum(x), [0, 0], method=method, options=options, **arguments)
+        for method, options in ((js, {"maxfev": 500}), ("SLSQP", {"ftol": 1e-12}))
+    )
+    assert (ours.success, ours.nfev) == (True, 500)
+    np.testing.assert_allclose(ours.x, theirs.x, atol=1e-5)

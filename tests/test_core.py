@@ -1,0 +1,149 @@
+"""Random numbers, selection, the QP solver and the variables, each against NumPy or SciPy."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import cluster, optimize, stats
+
+import jaxopt_swarm as js
+from jaxopt_swarm.core import arrays, groups, linalg, qp, splitmix, trigonometry
+from jaxopt_swarm.core.random import Draws
+
+SIZE = 50_000
+
+
+def test_splitmix_gives_the_published_sequence():
+    key = splitmix.from_words(np.array([0, 1234567], np.uint32))
+    expected = [
+        6457827717110365317,
+        3203168211198807973,
+        9817491932198370423,
+        4593380528125082431,
+        16408922859458223821,
+    ]
+    assert jax.random.bits(key, (5,), "uint64").tolist() == expected
+    assert (splitmix.unit(key, 0, (5,), np.float64) * 2**52).astype(int).tolist() == [
+        word >> 12 for word in expected
+    ]
+    with jax.enable_x64(False):
+        assert jax.random.bits(key, (5,), "uint32").tolist() == [word >> 32 for word in expected]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(
+    ("name", "law"),
+    [
+        ("uniform", stats.uniform),
+        ("signed", stats.uniform(-1, 2)),
+        ("normal", stats.norm),
+        ("cauchy", stats.cauchy),
+    ],
+)
+def test_draws_follow_their_laws(name, law, dtype):
+    sample = np.asarray(getattr(Draws(js.run_key(1), dtype), name)(SIZE))
+    assert sample.dtype == dtype
+    assert np.isfinite(sample).all()
+    assert stats.kstest(sample, law.cdf).pvalue > 1e-3
+
+
+def test_levy_is_mantegnas():
+    top, bottom = np.random.default_rng(0).normal(size=(2, SIZE))
+    assert (
+        stats.ks_2samp(Draws(js.run_key(1), float).levy(SIZE), 0.69657 * top / abs(bottom) ** (2 / 3)).pvalue
+        > 1e-3
+    )
+
+
+def test_runs_seeds_and_calls_are_independent():
+    def first_draws(seed, run):
+        draw = Draws(js.run_key(seed, run), float)
+        return jnp.concatenate([draw.uniform(2), draw.uniform(2)])
+
+    runs = np.arange(SIZE)
+    u, other_seed = (
+        np.asarray(jax.vmap(lambda run, seed=seed: first_draws(seed, run))(runs)) for seed in (0, 1)
+    )
+    for a, b in [(u[:-1, 0], u[1:, 0]), (u[:, 0], u[:, 1]), (u[:, 0], u[:, 2]), (u[:, 0], other_seed[:, 0])]:
+        assert stats.chisquare(np.histogram2d(a, b, 10, [(0, 1)] * 2)[0].ravel()).pvalue > 1e-3
+    assert len(np.unique([u, other_seed])) == 8 * SIZE
+
+
+def test_distinct_indices_are_uniform_over_the_others():
+    picks = np.asarray(
+        jax.vmap(lambda run: jnp.stack(Draws(js.run_key(0, run), float).others(5, 5, 3)))(np.arange(6000))
+    )
+    for member in range(5):
+        triples, counts = np.unique(picks[:, :, member], axis=0, return_counts=True)
+        assert len(triples) == 24
+        assert all(len({member, *triple}) == 4 for triple in triples)
+        assert stats.chisquare(counts).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("size", [1, 30, 700])
+def test_selection_agrees_with_lexsort(size):
+    keys = tuple(np.random.default_rng(size).choice([0.0, 1.0, 2.0, 3.5, np.inf], (2, size)))
+    expected, keys = np.lexsort(keys[::-1]), jax.device_put(keys)
+    assert arrays.argbest(keys) == expected[0]
+    np.testing.assert_array_equal(arrays.order(keys), expected)
+    np.testing.assert_array_equal(arrays.rank(keys), np.argsort(expected))
+    few = np.asarray(groups.best_few(keys, -(-size // 2)))
+    assert sorted(np.column_stack(keys)[few].tolist()) == np.column_stack(keys)[expected[: len(few)]].tolist()
+
+
+def test_kmeans_agrees_with_scipy():
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    group = groups.kmeans(x, np.arange(60) < 50, x[:3])
+    np.testing.assert_array_equal(
+        group, [*cluster.vq.kmeans2(x[:50], x[:3], 100, minit="matrix")[1], *[-1] * 10]
+    )
+
+
+@pytest.mark.parametrize("size", [3, 25])
+def test_cholesky(size):
+    root = np.random.default_rng(0).normal(size=(size, 2 * size))
+    np.testing.assert_allclose(
+        linalg.cholesky(jnp.asarray(root @ root.T)), np.linalg.cholesky(root @ root.T), atol=1e-12
+    )
+
+
+def test_turns():
+    turns = np.random.default_rng(0).uniform(-3, 3, 5000)
+    np.testing.assert_allclose(trigonometry.sin_turns(turns), np.sin(2 * np.pi * turns), atol=4e-15)
+    np.testing.assert_allclose(trigonometry.cos_turns(turns), np.cos(2 * np.pi * turns), atol=4e-15)
+
+
+def test_projection_agrees_with_nnls_on_random_polyhedra():
+    project = jax.jit(qp.project)
+    for seed in range(50):
+        rng = np.random.default_rng(seed)
+        rows, start = rng.normal(size=(20, 6)) * 10 ** rng.uniform(-3, 3, (20, 1)), 10 * rng.normal(size=6)
+        rows[1] = 2 * rows[0]  # dependent rows
+        limits = rows @ rng.normal(size=6) + abs(rows).max(1) * rng.uniform(0, 1, 20)
+        found, unit = project(start, rows, limits), np.linalg.norm(rows, axis=1)
+        # Lawson and Hanson's reduction of the least-distance problem to non-negative least squares.
+        matrix, last = -np.vstack([rows.T, limits - rows @ start]) / unit, np.eye(7)[-1]
+        residual = matrix @ optimize.nnls(matrix, last)[0] - last
+        np.testing.assert_allclose(found.point, start - residual[:-1] / residual[-1], atol=1e-8)
+        np.testing.assert_allclose(found.point - start + found.multipliers @ rows, 0, atol=1e-8)
+
+
+def test_every_valid_value_is_equally_likely():
+    space = js.Problem(sum, [js.Integer(-1, 2), js.Choice([5, 0.1, 70]), js.Log(1e-6, 1e2)]).space
+    low, high = space.box()
+    x = np.asarray(space.decode(low + np.random.default_rng(0).random((20_000, 3)) * (high - low)))
+    for column, valid in ((0, [-1, 0, 1, 2]), (1, [0.1, 5, 70])):
+        values, counts = np.unique(x[:, column], return_counts=True)
+        assert values.tolist() == valid
+        assert stats.chisquare(counts).pvalue > 1e-3
+    assert stats.kstest(np.log10(x[:, 2]), stats.uniform(-6, 8).cdf).pvalue > 1e-3
+    np.testing.assert_allclose(space.decode(space.encode(x)), x, rtol=1e-14)
+
+
+def test_rankings_compute_the_papers_penalties():
+    g, h = jnp.array([0.5, -1.0, 2.0]), jnp.array([-0.25])
+    for ranking, cost in ((js.Penalty(10), 1 + 10 * 2.75), (js.Penalty(10, 2), 1 + 10 * 4.3125)):
+        assert ranking.keys(js.Fit(1.0, ranking.violation(g, h, 1e-6)), None, 0)[0] == cost
+    fit = js.Fit(jnp.zeros(3), jnp.array([0.1, 0.3, 2.0]))
+    early, later, last = (js.Epsilon(power=2).keys(fit, 1.0, t)[0].tolist() for t in (0.0, 0.25, 0.5))
+    assert (early, later, last) == ([0, 0, 2], [0, 0.3, 2], [0.1, 0.3, 2])

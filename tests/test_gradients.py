@@ -1,0 +1,120 @@
+"""Derivatives of the optimum against closed forms and re-solved problems; derivatives of the steps."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxopt_swarm as js
+
+KEY = jax.random.key(0)
+
+
+def solve(problem, algorithm="de", **options):
+    return js.run(problem, algorithm, KEY, **{"max_evals": 20_000} | options)
+
+
+def corner(theta):
+    """Nearest point to (3, 3, 3) with x0 + 2 x1 <= a and x2 <= b."""
+    a, b = theta
+    problem = js.Problem(
+        lambda x, a: jnp.sum((x - 3) ** 2),
+        [(-5, 5), (-5, 5), (-5, b)],
+        lambda x, a: x[0] + 2 * x[1] - a,
+        args=a,
+    )
+    result = solve(problem)
+    return jnp.append(result.x, result.fun)
+
+
+@pytest.mark.parametrize("derivative", [jax.jacfwd, jax.jacrev])
+def test_active_constraint_and_bound(derivative):
+    thetas = jnp.array([[4.0, 1.0], [12.0, 4.0]])  # both bind; neither does
+    expected = [[[0.2, 0], [0.4, 0], [0, 1], [-2, -4]], np.zeros((4, 2))]
+    np.testing.assert_allclose(jax.jit(jax.vmap(derivative(corner)))(thetas), expected, atol=1e-8)
+
+
+def test_equality_maximising_captured_values_and_second_derivatives():
+    def area(perimeter):
+        problem = js.Problem(
+            lambda x: x[0] * x[1], [(0, 9)] * 2, equality=lambda x: 2 * x.sum() - perimeter, maximize=True
+        )
+        return solve(problem, "auto", max_evals=500).fun
+
+    assert jax.jit(jax.grad(area))(12.0) == pytest.approx(12 / 8, abs=1e-8)
+    assert jax.jit(jax.hessian(area))(12.0) == pytest.approx(1 / 8, abs=1e-8)
+
+
+def test_against_finite_differences_of_a_design_with_an_integer():
+    reducer = js.problems.get("speed_reducer")
+
+    def optimum(slack):
+        problem = js.Problem(
+            lambda x, s: reducer.objective(x),
+            reducer.bounds,
+            lambda x, s: jnp.stack(reducer.inequality(x)) - s,
+            args=slack,
+        )
+        result = solve(problem, "auto", max_evals=1000)
+        return jnp.append(result.x, result.fun)
+
+    differences = (optimum(2e-3 + 1e-4) - optimum(2e-3 - 1e-4)) / 2e-4
+    np.testing.assert_allclose(jax.jacfwd(optimum)(2e-3), differences, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("objective", "inequality", "budget"),
+    [
+        (lambda x, a: jnp.sum((x - a) ** 2), None, 100),
+        (lambda x, a: jnp.sum((x - a) ** 2), lambda x, a: 9 * a - x[0], 20_000),
+        (lambda x, a: (x[0] - a) ** 2, None, 20_000),
+        (lambda x, a: jnp.sum((x - 1) ** 2), lambda x, a: x[0] - a, 20_000),
+        (lambda x, a: jnp.sum(x**2), lambda x, a: [a - x[0], 2 - a - x[0]], 20_000),
+        (lambda x, a: jnp.sum(abs(x - a) + 0.1 * x**2), None, 20_000),
+    ],
+    ids=["unconverged", "infeasible", "not unique", "weakly active", "dependent normals", "kink"],
+)
+def test_no_plausible_wrong_number(objective, inequality, budget):
+    def x0(a):
+        return solve(js.Problem(objective, [(-5, 5)] * 2, inequality, args=a), max_evals=budget).x[0]
+
+    assert np.isnan(jax.grad(x0)(1.0))
+
+
+def test_settings_have_a_derivative_only_when_unrolled():
+    problem = js.problems.get("f1", dim=4, shift=0.1)
+
+    def outcome(inertia, gradient="unroll"):
+        return js.run(problem, js.PSO(inertia=inertia), KEY, max_iters=8, gradient=gradient).fun
+
+    with pytest.raises(ValueError, match="unroll"):
+        jax.grad(outcome)(0.7, "implicit")
+    with pytest.raises(ValueError, match="unroll"):
+        jax.grad(lambda w: js.advance(js.init(problem, js.PSO(inertia=w), KEY), 8).result().fun)(0.7)
+    expected = float(outcome(0.7 + 1e-7) - outcome(0.7 - 1e-7)) / 2e-7
+    assert expected != 0
+    assert jax.grad(outcome)(0.7) == pytest.approx(expected, rel=1e-5)
+
+    def stepped(inertia):
+        return (
+            js.advance(js.init(problem, js.PSO(inertia=inertia), KEY, max_iters=8, gradient="unroll"), 8)
+            .result()
+            .fun
+        )
+
+    assert jax.jacfwd(stepped)(0.7) == pytest.approx(expected, rel=1e-5)
+
+
+def test_implicit_memory_does_not_grow_with_steps():
+    def scratch_bytes(steps):
+        def optimum(a):
+            return js.run(
+                js.Problem(lambda x, a: jnp.sum((x - a) ** 2) + a, [(-5, 5)], args=a),
+                "pso",
+                KEY,
+                max_iters=steps,
+            ).fun
+
+        return jax.jit(jax.grad(optimum)).lower(1.0).compile().memory_analysis().temp_size_in_bytes
+
+    assert scratch_bytes(10**6) <= 1.1 * scratch_bytes(100)

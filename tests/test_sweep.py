@@ -1,0 +1,119 @@
+"""Sweeps, tuning and the bias audit."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy import stats
+
+import jaxopt_swarm as js
+from jaxopt_swarm.engine.contract import compilations
+
+PROBLEM = js.Problem(
+    lambda x, a: jnp.sum((x - 1) ** 2),
+    [(-5, 5)] * 3,
+    lambda x, a: x[0] - a["limit"],
+    args={"limit": 0},
+    optimum=1,
+)
+
+
+def test_each_setting_is_the_plain_run_with_the_same_seeds():
+    axes = {
+        "Inertia": [0.3, 0.8],
+        "population": [12, 8],
+        "args.limit": [0.0, 0.5, 2.0],
+        "constraints.q": [0.1, 100],
+    }
+    with compilations() as compiled:
+        result = js.sweep(PROBLEM, js.PSO(), axes, runs=3, seed=5, max_evals=200, constraints=js.Penalty())
+    assert len(compiled) == 2
+    assert result.x.shape == (2, 2, 3, 2, 3, 3)
+    for index in [(0, 1, 2, 0), (1, 0, 1, 1), (1, 1, 0, 0)]:
+        inertia, size, limit, q = (values[i] for values, i in zip(axes.values(), index, strict=True))
+        plain = js.minimize(
+            PROBLEM.replace(args={"limit": limit}),
+            js.PSO(size, inertia),
+            runs=3,
+            seed=5,
+            max_evals=200,
+            constraints=js.Penalty(q),
+        )
+        np.testing.assert_allclose(result.x[index], plain.x, rtol=1e-9)
+    frame = result.to_dataframe()
+    row = frame[
+        (frame.Inertia == 0.8)
+        & (frame.population == 8)
+        & (frame["args.limit"] == 0)
+        & (frame["constraints.q"] == 0.1)
+    ]
+    np.testing.assert_array_equal(row.fun, result.fun[1, 1, 0, 0])
+    assert result.best_setting["args.limit"] == 2
+
+
+def test_samples_rates_plots_and_storage(tmp_path):
+    ranges = {"mutation": js.Log(0.01, 1), "crossover": (0, 1)}
+    result = js.sweep(PROBLEM, "de", ranges, samples=16, runs=10, max_evals=4000)
+    assert np.histogram(np.log10(result.axes["mutation"]), 4, (-2, 0))[0].tolist() == [4] * 4
+    rate = result.success_rate()
+    assert rate.rate.min() < rate.rate.max()
+    for i in range(16):
+        interval = stats.binomtest(int((result.fun[i] <= 1 + 1e-6).sum()), 10).proportion_ci()
+        assert (rate.low[i], rate.high[i]) == pytest.approx(interval)
+    assert result.by_setting()["median"].iloc[0] == np.median(result.fun, 1).min()
+    assert result.heatmap(ax=Figure().subplots()).get_xscale() == "log"
+    result.save(tmp_path / "sweep.parquet")
+    assert js.Result.load(tmp_path / "sweep.parquet").to_dataframe().equals(result.to_dataframe())
+    zipped = js.sweep(
+        PROBLEM,
+        "de",
+        {name: v.tolist() for name, v in result.axes.items()},
+        sampling="zip",
+        runs=10,
+        max_evals=4000,
+    )
+    np.testing.assert_array_equal(zipped.fun, result.fun)
+
+
+@pytest.mark.parametrize(
+    ("axes", "options", "message"),
+    [
+        ({"mutaton": [1]}, {}, "Did you mean 'mutation'"),
+        ({"args.limt": [1]}, {}, "Did you mean 'args.limit'"),
+        ({"crossover": [0.5, 7]}, {}, "crossover"),
+        ({"crossover": [0.5, np.nan]}, {}, "crossover"),
+        ({"crossover": []}, {}, "at least one"),
+        ({"crossover": [0.5], "mutation": [1, 2]}, {"sampling": "zip"}, "equally long"),
+        ({"crossover": np.zeros(10**5), "mutation": np.zeros(10**5)}, {}, "number of settings"),
+    ],
+)
+def test_bad_sweeps(axes, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        js.sweep(PROBLEM, "de", axes, **options)
+
+
+def test_tuning_beats_a_bad_setting_on_fresh_seeds():
+    problems = [js.problems.get(name, dim=5, shift=0.1) for name in ("f1", "f3")]
+    tuned = js.tune(
+        problems,
+        js.DE(mutation=1.9),
+        {"mutation": (0.1, 2)},
+        samples=16,
+        runs=5,
+        fresh_runs=9,
+        max_evals=4000,
+    )
+    assert tuned.algorithm.mutation == tuned.setting["mutation"] < 1
+    assert all(
+        score < plain.summary()["median"] / 100
+        for score, plain in zip(tuned.score, tuned.baselines, strict=True)
+    )
+    assert not np.isin(tuned.results[0].fun, tuned.sweeps[0].fun).any()
+
+
+@pytest.mark.parametrize(("name", "biased"), [("gwo", True), ("de", False)])
+def test_audit(name, biased):
+    audit = js.audit(name, dim=10, runs=5, max_evals=6000)
+    assert audit.biased == biased
+    assert audit.ratio == pytest.approx(stats.gmean(np.divide(audit.shifted, audit.unshifted)))
+    assert min(audit.unshifted) >= 1e-8
