@@ -133,36 +133,43 @@ def radius_figure(study: js.Study) -> Figure:
     return figure
 
 
+def spread_table(study: js.Study, page: Page) -> None:
+    """A mean of 50 runs is decided by whether one of them strays. Show how it varies from sample to sample."""
+    table, rows = published("mcoa_statistics"), []
+    for row in table[table.method == "MCOA"].drop_duplicates("problem").itertuples():
+        algorithm, options = study.cells[row.problem, "MCOA"]
+        problem = study.problems[row.problem]
+        costs = js.minimize(problem, algorithm, **options | {"runs": 1000, "history": 0}).info[
+            "penalized_cost"
+        ]
+        means, strays = costs.reshape(20, 50).mean(1), np.mean(costs > np.multiply(problem.optimum, 1.0001))  # type: ignore[arg-type]
+        rows.append([row.problem, row.mean, *np.quantile(means, [0, 0.5, 1]), f"{strays:.1%}"])
+    header = ["problem", "published mean", "lowest mean", "median mean", "highest mean", "runs off by 0.01 %"]
+    page.add("MCOA's mean over 20 samples of 50 runs", header, rows)
+
+
 def gap_table(study: js.Study, page: Page) -> None:
     """The paper omits its bounds, and the program it builds on has one range for all variables. Try both."""
 
-    class OneRange(js.MCOA):
+    class WidestRange(js.MCOA):
         def reach(self, ctx: js.Context) -> Any:
             return ctx.width.max()
 
     rows = []
-    for name, count, mean, boxes in (
-        (
-            "pressure_vessel",
-            8000,
-            5954.76,
-            [[(0.0625, 6.1875)] * 2 + [(10, 200)] * 2, [(0, 1.5)] * 2 + [(10, 200)] * 2],
-        ),
-        ("spring", 3500, 0.012755, [[(0.05, 1), (0.25, 1.3), (2, 15)], [(0.05, 0.2), (0.25, 1.3), (2, 15)]]),
+    for name, count, mean, one_range in (
+        ("pressure_vessel", 8000, 5954.76, (0, 200)),
+        ("spring", 3500, 0.012755, (0.05, 15)),
     ):
         (algorithm, options), problem = study.cells[name, "MCOA"], study.problems[name]
         algorithm, options = algorithm.replace(max_mothers=count), options | {"runs": 500, "history": 0}
         trials = {
-            "as published": (problem, algorithm),
-            "the widest range for every variable": (problem, OneRange(**vars(algorithm))),
+            "none": (problem, algorithm),
+            "radius from the widest range": (problem, WidestRange(**vars(algorithm))),
+            f"every variable in {one_range}": (problem.replace(bounds=[one_range] * problem.dim), algorithm),
+            "radius x 100": (problem, algorithm.replace(radius=100 * vars(algorithm)["radius"])),
+            "motion 3": (problem, algorithm.replace(motion=3)),
+            "turning flights": (problem, algorithm.replace(deviation="uniform")),
         }
-        trials |= {f"x1 in {box[0]}": (problem.replace(bounds=box), algorithm) for box in boxes}
-        trials |= {
-            f"radius x {k}": (problem, algorithm.replace(radius=k * vars(algorithm)["radius"]))
-            for k in (10, 100)
-        }
-        trials["motion 3"] = problem, algorithm.replace(motion=3)
-        trials["turning flights"] = problem, algorithm.replace(deviation="uniform")
         for label, pair in trials.items():
             rows.append(
                 [name, label, mean, *figures_of(js.minimize(*pair, **options).info["penalized_cost"])]
@@ -209,6 +216,7 @@ def main() -> None:
         ["problem", "method", "published", "redone"],
         friedman_table(),
     )
+    spread_table(study, page)
     gap_table(study, page)
     radius_figure(study).savefig(options.out / "figure2.png", dpi=130)
     for number, problem in enumerate(study.problems, 3):

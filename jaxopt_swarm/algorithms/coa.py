@@ -12,7 +12,7 @@ from ..core import checks
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import choose, join, materialize, take
 from ..core.context import Context
-from ..core.groups import best_few, compact, group_means, kmeans
+from ..core.groups import best_few, compact, group_means, kmeans, spread_seeds
 from ..core.random import Draws
 from ..core.ranking import Fit
 from ..core.settings import count, number, one_of
@@ -114,7 +114,7 @@ class COA(Algorithm):
         if self.max_mothers is not None:
             ctx = ctx.stop(mothers >= self.max_mothers)
 
-        goal, listed = self._goal(ctx, draw, Population(x, survivors.fit), alive, size)
+        goal, listed = self._goal(ctx, draw, Population(x, survivors.fit), alive)
         flight, chaos = self._flight(draw, goal - x, state.chaos)
         last = jnp.argmax(listed)
         x = choose(
@@ -181,15 +181,12 @@ class COA(Algorithm):
         survivors = lax.cond(crowded, culled, hatched)
         return ctx, survivors, jnp.maximum((survivors.fit.f < np.inf).sum(dtype=np.int32), 1)
 
-    def _goal(
-        self, ctx: Context, draw: Draws, flock: Population, alive: Array, size: Array
-    ) -> tuple[Array, Array]:
+    def _goal(self, ctx: Context, draw: Draws, flock: Population, alive: Array) -> tuple[Array, Array]:
         """The goal, and each survivor's place when they are listed group by group."""
         place = np.arange(len(alive), dtype=np.int32)
         if self.clusters == 1:
             return take(flock.x, ctx.argbest(flock.fit)), jnp.where(alive, place, -1)
-        seeds = jnp.concatenate(draw.distinct(jnp.maximum(size, self.clusters), 1, self.clusters))
-        group = kmeans(flock.x, alive, take(flock.x, jnp.minimum(seeds, size - 1)))
+        group = kmeans(flock.x, alive, spread_seeds(flock.x, alive, draw.uniform(self.clusters, len(alive))))
         means = jax.tree.map(
             lambda value: group_means(value[:, None], group, self.clusters, np.inf)[:, 0], flock.fit
         )

@@ -50,6 +50,19 @@ def group_means(x: Array, group: Array, groups: int, empty: Any) -> Array:
     return jnp.where(sizes > 0, jnp.where(member, x.T, 0).sum(-1) / jnp.maximum(sizes, 1), empty)
 
 
+def spread_seeds(x: Array, alive: Array, uniforms: Array) -> Array:
+    """k-means++: a centre for each row of `uniforms`, drawn by squared distance from the earlier ones."""
+
+    def pick(weights: Array, turn: tuple[Array, Array]) -> tuple[Array, Array]:
+        waits, first = turn
+        centre = take(x, argbest((jnp.where(weights > 0, waits / weights, np.inf),)))
+        distance = jnp.where(alive, ((x - centre) ** 2).sum(1), 0)
+        return jnp.where(first, distance, jnp.minimum(weights, distance)), centre
+
+    x, waits = materialize((lax.stop_gradient(x), -jnp.log(uniforms.astype(np.float32)).astype(x.dtype)))
+    return lax.scan(pick, alive.astype(x.dtype), (waits, np.arange(len(waits)) == 0))[1]
+
+
 def kmeans(x: Array, alive: Array, centres: Array) -> Array:
     """Lloyd's algorithm: the group of each row, -1 for the padding."""
     x, centres = materialize(lax.stop_gradient((x, centres)))

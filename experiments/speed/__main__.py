@@ -1,0 +1,181 @@
+"""Speed and memory beside the peers, on whatever device JAX has. Peers that are not installed are skipped."""
+
+import importlib.util
+import os
+import shutil
+from typing import Any
+
+import jax
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.stats import gmean
+
+import jaxopt_swarm as js
+from jaxopt_swarm.engine.program import cores
+
+from ..common import Page, parser
+from . import ours, peers
+from .cases import HEADLINE, Case, fresh, grid
+
+EVOSAX = ("PSO", "DE", "CMAES") if importlib.util.find_spec("evosax") else ()
+
+
+def headline(page: Page, quick: bool) -> None:
+    """Each pair is timed back to back, so that both see the same load on the machine."""
+    few = HEADLINE._replace(runs=cores())
+    contests: list[tuple[str, Any, str, Case]] = [("evosax", peers.evosax, name, HEADLINE) for name in EVOSAX]
+    contests += [("C", peers.c, "PSO", HEADLINE)] * bool(shutil.which("cc"))
+    contests += [
+        ("pygmo", peers.pygmo, name, HEADLINE)
+        for name in ("PSO", "GWO", "DE")
+        if importlib.util.find_spec("pygmo")
+    ]
+    contests += [("SciPy, vectorised", peers.scipy, "DE", few)]
+    if importlib.util.find_spec("mealpy") and not quick:
+        contests += [("mealpy", peers.mealpy, name, few._replace(steps=100)) for name in peers.MEALPY]
+    contests += [("ourselves on one core", ours.one_core, "PSO", HEADLINE)] * hasattr(os, "sched_setaffinity")
+    rows, ratios = [], {}
+    for peer, function, name, case in contests:
+        (mine,), (theirs,) = fresh(ours.minimize, name, HEADLINE), fresh(function, name, case)
+        ratio = ratios[f"{name}, {peer}"] = theirs["ns"] / mine["ns"]
+        starts = [
+            f"{theirs[key] / mine[key]:.1f}x" if peer == "evosax" else "" for key in ("compile", "cold")
+        ]
+        quality = f"{mine['median']:.3g} / {theirs['median']:.3g}" if case.steps == HEADLINE.steps else ""
+        rows.append([peer, name, f"{1e3 * mine['warm']:.0f}", f"{ratio:.1f}x", *starts, quality])
+    header = ["peer", "algorithm", "ours, ms", "warm", "compiling", "cold", "median f, ours / peer"]
+    page.add("Speed-up over peers: Rosenbrock, n = 30, 50 runs x 30 members x 500 steps", header, rows)
+    figure = Figure((7, 1 + 0.25 * len(ratios)), layout="constrained")
+    ax = figure.subplots()
+    ax.bar_label(ax.barh(list(ratios), list(ratios.values())), fmt="%.1fx", padding=3)
+    ax.axvline(1, color="black", linewidth=1)
+    ax.set(
+        xscale="log",
+        xlim=(0.3, 4 * max(ratios.values())),
+        ylim=(len(ratios) - 0.4, -0.6),
+        xlabel="warm speed-up per evaluation",
+    )
+    figure.savefig(page.folder / "speed.png", dpi=110)
+
+
+def _cells(name: str, quick: bool) -> list[Case]:
+    """CMA-ES at n = 1,000 is left to one run, since evosax would take minutes and 40 GB for more."""
+    cases = [case for case in grid(quick) if name != "CMAES" or case.name != "n=1000" or case.runs == 1]
+    return [case._replace(steps=10) if (name, case.name) == ("CMAES", "n=1000") else case for case in cases]
+
+
+def against_evosax(page: Page, quick: bool) -> None:
+    cases, found, warm, cold = grid(quick), {}, [], []
+    for name in EVOSAX:
+        cells = _cells(name, quick)
+        for case, mine, theirs in zip(
+            cells, fresh(ours.minimize, name, *cells), fresh(peers.evosax, name, *cells), strict=True
+        ):
+            warm.append(theirs["ns"] / mine["ns"])
+            cold += [theirs["cold"] / mine["cold"]] * (
+                mine["compile"] > 0.1
+            )  # ours reuses a program for new runs
+            found[name, case.name, case.runs, case.dtype] = f"{warm[-1]:.1f}x"
+    rows = [
+        [
+            case.name,
+            case.runs,
+            case.dtype,
+            *(found.get((name, case.name, case.runs, case.dtype), "") for name in EVOSAX),
+        ]
+        for case in cases
+    ]
+    if EVOSAX:
+        title = f"Warm speed-up over evosax: geometric mean {gmean(warm):.1f}x, least {min(warm):.1f}x; cold {gmean(cold):.1f}x"
+        page.add(title, ["problem", "runs", "precision", *EVOSAX], rows)
+
+
+def algorithms(page: Page, quick: bool) -> None:
+    cases, rows = grid(quick), []
+    for name in js.algorithms.ALGORITHMS:
+        cells = _cells(name, quick)
+        times = {
+            case[:2] + case[3:]: t for case, t in zip(cells, fresh(ours.minimize, name, *cells), strict=True)
+        }
+        numbers = [
+            f"{times[key]['ns']:.0f}" if (key := case[:2] + case[3:]) in times else "" for case in cases
+        ]
+        compiling, peak = (max(t[key] for t in times.values()) for key in ("compile", "peak"))
+        rows.append([name, *numbers, f"{compiling:.1f}", round(peak)])
+    header = [f"{case.name} x{case.runs}" + " f32" * (case.dtype == "float32") for case in cases]
+    page.add(
+        "Nanoseconds an evaluation, warm", ["algorithm", *header, "longest compile, s", "peak, MB"], rows
+    )
+
+
+def interfaces(page: Page, quick: bool) -> None:
+    single, design = HEADLINE._replace(runs=1), Case("design", 50_000, 32)
+    trials: list[tuple[str, Any, str, Case]] = [
+        ("minimize", ours.minimize, "PSO", HEADLINE),
+        ("run under jit and vmap", ours.run_under_vmap, "PSO", HEADLINE),
+        ("study", ours.study, "PSO", HEADLINE),
+        ("from_python", ours.from_python, "DE", single),
+        ("SciPy's DE, point by point", peers.scipy, "pointwise DE", single),
+        ("from_python, vectorised", ours.from_python_vectorized, "DE", single),
+        ("SciPy's DE, vectorised", peers.scipy, "DE", single),
+        ("minimize", ours.minimize, "PSO", design),
+        ("sweep of 1,000 x 50", ours.sweep, "PSO", design),
+        ("minimize", ours.minimize, "PSO", design._replace(runs=10_000)),
+    ]
+    if not quick:
+        trials += [
+            ("minimize", ours.minimize, "PSO", design._replace(runs=10**6)),
+            ("minimize", ours.minimize, "PSO", Case("n=10000", 1, 500)),
+        ]
+    rows: list[list[Any]] = []
+    for label, function, name, case in trials:
+        (t,) = fresh(function, name, case)
+        work = f"{name.split()[-1]}, {case.name}, {case.runs:,} x {case.evaluations:,}"
+        rows.append([label, work, f"{t['cold']:.2f}", f"{t['warm']:.3f}", f"{t['ns']:.0f}", round(t["peak"])])
+    commands = {
+        "the README's command": ("jaxopt_swarm", "run", "welded_beam", "--algorithm", "mcoa", "--runs", "50")
+    }
+    table_2 = (
+        {} if quick else {"the CAED paper's Table 2": ("experiments.caed_paper", "--table2", "--out", "{}")}
+    )
+    for label, arguments in (commands | table_2).items():
+        t = ours.command(*arguments)
+        rows.append([label, "the whole process", f"{t['cold']:.1f}", f"{t['warm']:.1f}", "", ""])
+    page.add(
+        "Interfaces",
+        ["interface", "work: runs x evaluations", "cold, s", "warm, s", "ns an evaluation", "peak, MB"],
+        rows,
+    )
+
+
+def accelerator(page: Page, quick: bool) -> None:
+    if jax.default_backend() != "cpu":
+        cases = [HEADLINE._replace(runs=runs, steps=100) for runs in (50, 10_000, 10**6)]
+        rows = [
+            [case.runs, f"{1e9 / t['ns']:.2e}"]
+            for case, t in zip(cases, fresh(ours.minimize, "PSO", *cases), strict=True)
+        ]
+        page.add("PSO at n = 30", ["runs", "evaluations a second"], rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (headline, against_evosax, algorithms, interfaces, accelerator)}
+    arguments = parser("speed", __doc__)
+    arguments.add_argument("--quick", action="store_true", help="50 runs in float64 only, and no slow peers")
+    arguments.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    options = arguments.parse_args()
+    os.environ.setdefault(
+        "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
+    )  # this process and its children share a GPU
+    page = Page(options.out)
+    page.add(
+        "Machine",
+        ["device", "cores", "JAX", "NumPy"],
+        [[jax.devices()[0].device_kind, cores(), jax.__version__, np.__version__]],
+    )
+    for name in options.only:
+        parts[name](page, options.quick)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""What is timed, and how."""
+
+import concurrent.futures
+import multiprocessing
+import resource
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import jaxopt_swarm as js
+
+POPULATION = 30
+
+
+def styblinski_tang(x: Array) -> Array:
+    return jnp.mean(x**4 - 16 * x**2 + 5 * x) / 2
+
+
+class Case(NamedTuple):
+    name: str
+    runs: int
+    steps: int
+    dtype: str = "float64"
+
+    @property
+    def evaluations(self) -> int:
+        return POPULATION * (self.steps + 1)
+
+    def problem(self) -> js.Problem:
+        """The engine was tuned on Rosenbrock and the welded beam, not on the other two."""
+        if self.name == "design":
+            return js.problems.get("pressure_vessel")
+        if self.name == "rosenbrock":  # in the box that pygmo's C++ version has
+            return js.problems.get("f5").replace(bounds=np.tile([-5, 10], (30, 1)))
+        return js.Problem(styblinski_tang, np.tile([-5, 5], (int(self.name.removeprefix("n=")), 1)))
+
+
+HEADLINE = Case("rosenbrock", 50, 500)
+_STEPS = {"design": (500, 500, 50), "n=30": (500, 500, 20), "n=1000": (100, 20, 2)}
+
+
+def grid(quick: bool) -> list[Case]:
+    return [
+        Case(name, runs, steps, dtype)
+        for dtype in (["float64"] if quick else ["float64", "float32"])
+        for name, lengths in _STEPS.items()
+        for runs, steps in zip((1, 50, 5000), lengths, strict=True)
+        if runs == 50 or not quick
+    ]
+
+
+def algorithm(name: str, **settings: Any) -> js.Algorithm:
+    """At population 30 where there is one size. CMA-ES has no larger restarts, like its peers."""
+    sized = {} if name in ("Auto", "COA", "MCOA") else {"population": POPULATION}
+    return js.algorithms.get(name, **sized, **{"CMAES": {"doublings": 0}}.get(name, {}), **settings)
+
+
+def timed(solve: Callable[[], Any], evaluations: float, patience: float = 0.5) -> dict[str, float]:
+    """The first call, and the fastest of the calls that follow for `patience` seconds. `solve` gives values."""
+    seconds: list[float] = []
+    while len(seconds) < 2 or sum(seconds[1:]) < patience:
+        started = time.perf_counter()
+        values = np.asarray(solve(), float)
+        seconds.append(time.perf_counter() - started)
+    warm = min(seconds[1:])
+    return {
+        "cold": seconds[0],
+        "warm": warm,
+        "ns": 1e9 * warm / evaluations,
+        "median": float(np.median(values)),
+    }
+
+
+def _measure(
+    function: Callable[..., dict[str, float]], name: str, cases: list[Case]
+) -> list[dict[str, float]]:
+    found = []
+    for case in cases:
+        with jax.enable_x64(case.dtype == "float64"):
+            found.append(
+                function(name, case) | {"peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10}
+            )
+    return found
+
+
+def fresh(function: Callable[..., dict[str, float]], name: str, *cases: Case) -> list[dict[str, float]]:
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_measure, function, name, list(cases)).result()

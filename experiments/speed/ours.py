@@ -1,0 +1,89 @@
+"""This package, through each of its interfaces."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxopt_swarm as js
+
+from .cases import Case, algorithm, timed
+from .peers import rosenbrock
+
+
+def minimize(name: str, case: Case, problem: js.Problem | None = None) -> dict[str, float]:
+    problem, results = problem or case.problem(), []
+
+    def solve() -> Any:
+        result = js.minimize(
+            problem, algorithm(name), runs=case.runs, max_evals=case.evaluations, dtype=case.dtype
+        )
+        results.append((result.about and result.about.compile_time, result.nfev.mean()))
+        return result.fun
+
+    times = timed(solve, case.runs)
+    return times | {"ns": times["ns"] / results[0][1], "compile": results[0][0] or 0.0}
+
+
+def one_core(name: str, case: Case) -> dict[str, float]:
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    return minimize(name, case)
+
+
+def run_under_vmap(name: str, case: Case) -> dict[str, float]:
+    problem, keys = case.problem(), jax.random.split(jax.random.key(0), case.runs)
+    batch = jax.jit(
+        jax.vmap(lambda key: js.run(problem, algorithm(name), key, max_evals=case.evaluations).fun)
+    )
+    return timed(lambda: batch(keys), case.runs * case.evaluations)
+
+
+def sweep(name: str, case: Case) -> dict[str, float]:
+    problem, axes = case.problem(), {"inertia": np.linspace(0.5, 0.9, case.runs // 50)}
+    return timed(
+        lambda: js.sweep(problem, algorithm(name), axes, runs=50, max_evals=case.evaluations).fun,
+        case.runs * case.evaluations,
+    )
+
+
+def from_python(name: str, case: Case) -> dict[str, float]:
+    return minimize(name, case, js.Problem.from_python(rosenbrock, [(-5, 10)] * 30))
+
+
+def from_python_vectorized(name: str, case: Case) -> dict[str, float]:
+    return minimize(
+        name, case, js.Problem.from_python(lambda x: rosenbrock(x.T), [(-5, 10)] * 30, vectorized=True)
+    )
+
+
+def study(name: str, case: Case) -> dict[str, float]:
+    def solve() -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            plan = js.Study(
+                case.problem(), algorithm(name), runs=case.runs, max_evals=case.evaluations, audit=False
+            )
+            return plan.run(folder).runs.fun
+
+    return timed(solve, case.runs * case.evaluations)
+
+
+def command(*arguments: str) -> dict[str, float]:
+    """A whole process, with an empty compilation cache and then with a full one."""
+    seconds = []
+    with tempfile.TemporaryDirectory() as cache:
+        for _ in range(2):
+            with tempfile.TemporaryDirectory() as folder:
+                started, environment = time.perf_counter(), os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+                subprocess.run(
+                    [sys.executable, "-m", *(a.format(folder) for a in arguments)],
+                    env=environment,
+                    check=True,
+                    capture_output=True,
+                )
+                seconds.append(time.perf_counter() - started)
+    return {"cold": seconds[0], "warm": seconds[1]}
