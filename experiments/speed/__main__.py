@@ -15,9 +15,9 @@ from jaxopt_swarm.engine.program import cores
 
 from ..common import Page, parser
 from . import ours, peers
-from .cases import HEADLINE, Case, fresh, grid
+from .cases import EVOSAX_PSO, HEADLINE, Case, fresh, grid
 
-EVOSAX = ("PSO", "DE", "CMAES") if importlib.util.find_spec("evosax") else ()
+EVOSAX = ("PSO", EVOSAX_PSO, "DE", "CMAES") if importlib.util.find_spec("evosax") else ()
 
 
 def headline(page: Page, quick: bool) -> None:

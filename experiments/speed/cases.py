@@ -2,9 +2,9 @@
 
 import concurrent.futures
 import multiprocessing
-import resource
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +15,7 @@ from jax import Array
 import jaxopt_swarm as js
 
 POPULATION = 30
+EVOSAX_PSO = "PSO as in evosax"  # two draws a particle; our default has two a coordinate
 
 
 def styblinski_tang(x: Array) -> Array:
@@ -54,10 +55,12 @@ def grid(quick: bool) -> list[Case]:
     ]
 
 
-def algorithm(name: str, **settings: Any) -> js.Algorithm:
+def algorithm(name: str) -> js.Algorithm:
     """At population 30 where there is one size. CMA-ES has no larger restarts, like its peers."""
+    if name == EVOSAX_PSO:
+        return js.PSO(POPULATION, 0.75, None, 1.5, 2.0, 1.0, draws="particle")
     sized = {} if name in ("Auto", "COA", "MCOA") else {"population": POPULATION}
-    return js.algorithms.get(name, **sized, **{"CMAES": {"doublings": 0}}.get(name, {}), **settings)
+    return js.algorithms.get(name, **sized, **{"CMAES": {"doublings": 0}}.get(name, {}))
 
 
 def timed(solve: Callable[[], Any], evaluations: float, patience: float = 0.5) -> dict[str, float]:
@@ -76,15 +79,20 @@ def timed(solve: Callable[[], Any], evaluations: float, patience: float = 0.5) -
     }
 
 
+def _peak_megabytes() -> float:
+    """Linux only. `getrusage` would include the parent's memory."""
+    status = Path("/proc/self/status")
+    return int(status.read_text().split("VmHWM:")[1].split()[0]) / 2**10 if status.exists() else 0
+
+
 def _measure(
     function: Callable[..., dict[str, float]], name: str, cases: list[Case]
 ) -> list[dict[str, float]]:
     found = []
     for case in cases:
         with jax.enable_x64(case.dtype == "float64"):
-            found.append(
-                function(name, case) | {"peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10}
-            )
+            jax.random.split(jax.random.key(0))  # starting JAX and its compiler is charged to nobody
+            found.append(function(name, case) | {"peak": _peak_megabytes()})
     return found
 
 

@@ -28,6 +28,7 @@ def evosax(name: str, case: Case) -> dict[str, float]:
     """One jitted scan, vmapped over runs. On a CPU the runs are also tried split over a thread a core."""
     from evosax import algorithms
 
+    name = name.split()[0]
     problem, dtype = case.problem(), np.dtype(case.dtype)
     low, high = problem.space.low.astype(dtype), problem.space.high.astype(dtype)
     kind = {"PSO": algorithms.PSO, "DE": algorithms.DifferentialEvolution, "CMAES": algorithms.CMA_ES}[name]
@@ -42,7 +43,7 @@ def evosax(name: str, case: Case) -> dict[str, float]:
 
     @jax.vmap
     def cost(unit: jax.Array) -> jax.Array:  # evosax has neither bounds nor constraints
-        x = low + jnp.clip(unit, 0, 1) * (high - low)
+        x = low + (abs(unit - 2 * jnp.round(unit / 2)) if name == "CMAES" else unit) * (high - low)
         missed = jnp.maximum(jnp.stack(problem.inequality(x)), 0).sum() if problem.inequality else 0
         return problem.objective(x) + 18_000 * missed
 

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..core.algorithm import Algorithm, Population
-from ..core.arrays import materialize
+from ..core.arrays import clip, materialize
 from ..core.context import Context
 from ..core.ranking import Fit
-from ..core.settings import count, number
+from ..core.settings import count, number, one_of
 
 
 class Swarm(NamedTuple):
@@ -27,6 +27,8 @@ class PSO(Algorithm):
     p is the particle's best point and g the swarm's; U and U' are drawn for each coordinate. w falls
     linearly from `inertia` to `final_inertia` (None keeps it constant), and v_max is `max_speed` times
     the width of the box. The defaults are those that fit the CAED paper's PSO column, which states none.
+    `draws="particle"` draws U and U' once for each particle, as evosax does: cheaper, but the swarm then
+    cannot leave the span of its members, and does far worse in many dimensions.
 
     Kennedy and Eberhart (1995); Shi and Eberhart (1998).
     """
@@ -37,6 +39,7 @@ class PSO(Algorithm):
     cognitive: float = number(2.0, 0)
     social: float = number(2.0, 0)
     max_speed: float = number(0.2, 0)
+    draws: str = one_of("coordinate", "particle")
 
     def positions(self, state: Swarm) -> Array:
         return state.position
@@ -50,13 +53,13 @@ class PSO(Algorithm):
         w = self.inertia
         if self.final_inertia is not None:
             w = w + (self.final_inertia - w) * ctx.next_progress  # type: ignore[assignment]
-        v = (
-            w * state.velocity
-            + self.cognitive * draw.uniform(*x.shape) * (state.x - x)
-            + self.social * draw.uniform(*x.shape) * (ctx.best_x - x)
-        )
+        shape = x.shape if self.draws == "coordinate" else (len(x), 1)
+        own, shared = self.cognitive * draw.uniform(*shape), self.social * draw.uniform(*shape)
+        if self.draws == "particle":
+            own, shared = materialize((own, shared))
+        v = w * state.velocity + own * (state.x - x) + shared * (ctx.best_x - x)
         limit = materialize(self.max_speed * ctx.width)
-        v = materialize(jnp.clip(v, -limit, limit))
+        v = materialize(clip(v, -limit, limit))
         ctx, moved = ctx.sample(x + v)
         best = Population(state.x, state.fit).improved(ctx, moved.z, moved.fit)
         return Swarm(*best, moved.z, v), ctx

@@ -35,6 +35,12 @@ def choose(mask: Any, new: T, old: T) -> T:
     return jax.tree.map(where, new, old)
 
 
+def clip(x: Array, low: Any, high: Any) -> Array:
+    """NaN goes to `low`. Each comparison is then one machine instruction, which `jnp.clip`'s are not."""
+    x = jnp.where(x >= low, x, low)
+    return jnp.where(x <= high, x, high)
+
+
 def take(tree: T, index: Any) -> T:
     """Rows of every leaf. The indices must be in range and not negative."""
 

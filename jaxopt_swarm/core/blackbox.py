@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
 
@@ -32,12 +33,14 @@ class PythonFunction:
         self.fn, self.vectorized, self.workers = fn, vectorized, workers
         self.declared = {"f": 1, "g": inequalities, "h": equalities}
         self.sizes, self.ranges = dict(self.declared), list[Range]()
+        self.columns = sum(self.sizes.values())
 
     def constrain(self, ranges: list[Range], point: np.ndarray) -> None:
         """Add SciPy constraints. They are called once at `point`, to learn their sizes."""
         self.ranges = ranges
         for letter, extra in zip("gh", self._limits(point), strict=True):
             self.sizes[letter] += len(extra)
+            self.columns += len(extra)
 
     def _limits(self, point: np.ndarray) -> list[np.ndarray]:
         return [
@@ -45,11 +48,11 @@ class PythonFunction:
             for side in zip(*(r.split(np.array(point, float), np) for r in self.ranges), strict=True)
         ]
 
-    def rows(self, names: Names, points: np.ndarray) -> tuple[np.ndarray, Mapping[str, Any]]:
+    def rows(self, names: Names, points: np.ndarray) -> tuple[Any, Mapping[str, Any]]:
         """One call: a row (f, g, h) for each point, and the extra outputs."""
         answer = self.fn(names.unpack(np.array(points if self.vectorized else points[0], np.float64)))
-        if isinstance(answer, float) and len(points) == 1 == sum(self.sizes.values()):
-            return np.array([[answer]]), {}
+        if isinstance(answer, float) and len(points) == 1 == self.columns:
+            return answer, {}
         parts = list(answer) if isinstance(answer, tuple) else [answer]
         outputs = parts.pop() if parts and isinstance(parts[-1], Mapping) else {}
         table = self.table(parts, len(points))
@@ -84,10 +87,11 @@ class BlackBox:
         self.deferred = True  # false under a user's own jit, where nobody would raise the error afterwards
         self.outputs: dict[bytes, dict[str, Any]] = {}  # of the best points so far, by their bytes
         self._best = (np.inf, np.inf)
-        self.token = next(_TOKENS)
+        self.token = next(_TOKENS) % 2**24  # exact in float32
         _OPEN[self.token] = self
 
-    def _calls(self, points: np.ndarray) -> Iterator[tuple[np.ndarray, Callable[[], Any]]]:
+    def _calls(self, points: np.ndarray) -> Iterator[tuple[int, Callable[[], Any]]]:
+        """For each call of the function, how many points it takes and how to get its answer."""
         function = self.function
         pieces = (
             np.array_split(points, min(function.workers, len(points)))
@@ -96,14 +100,14 @@ class BlackBox:
         )
         if function.workers == 1:
             return (
-                (piece, functools.partial(function.rows, self.names, piece))
+                (len(piece), functools.partial(function.rows, self.names, piece))
                 for piece in pieces
                 if not self.error
             )
         import loky
 
         pool = loky.get_reusable_executor(function.workers)
-        return iter([(piece, pool.submit(function.rows, self.names, piece).result) for piece in pieces])
+        return iter([(len(piece), pool.submit(function.rows, self.names, piece).result) for piece in pieces])
 
     def _keep_outputs(self, points: np.ndarray, rows: np.ndarray, outputs: Mapping[str, Any]) -> None:
         f, g, h = np.split(rows, [1, 1 + self.function.sizes["g"]], 1)
@@ -117,40 +121,43 @@ class BlackBox:
 
     def evaluate(self, points: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the wanted points, and which of them were really evaluated."""
-        rows = np.full((len(points), sum(self.function.sizes.values())), np.nan, points.dtype)
-        done, places, start = np.zeros(len(points), bool), np.flatnonzero(wanted), 0
-        for piece, call in self._calls(points[places]) if len(places) and not self.error else ():
-            here, start = places[start : start + len(piece)], start + len(piece)
-            done[here] = True
+        rows = np.full((len(points), self.function.columns), np.nan, points.dtype)
+        done, points, end = np.zeros(len(points), bool), points[wanted], 0
+        found = rows[wanted]
+        for count, call in self._calls(points) if len(points) and not self.error else ():
+            here = slice(end, end := end + count)
             try:
-                rows[here], outputs = call()
+                found[here], outputs = call()
                 if outputs:
-                    self._keep_outputs(piece, rows[here], outputs)
+                    self._keep_outputs(points[here], found[here], outputs)
             except BaseException as error:  # it cannot cross the compiled loop, so it is raised after it
-                done[here] = not isinstance(error, Cancelled)
-                if self.error is None:
-                    self.error = error
-                    point = self.names.unpack(
-                        np.array(piece if self.function.vectorized else piece[0], float)
-                    )
-                    vars(error)["swarm_point"] = point
-                    error.add_note(f"Raised while evaluating x = {point}")
+                end -= count * isinstance(error, Cancelled)
+                self._fail(error, points[here] if self.function.vectorized else points[here][0])
+        rows[wanted], done[wanted] = found, np.arange(len(found)) < end
         return rows, done
 
+    def _fail(self, error: BaseException, x: np.ndarray) -> None:
+        if self.error is None:
+            self.error = error
+            point = vars(error)["swarm_point"] = self.names.unpack(np.array(x, float))
+            error.add_note(f"Raised while evaluating x = {point}")
 
-def _on_host(token: Any, points: Any, wanted: Any, keep_alive: BlackBox | None) -> tuple[Any, ...]:
-    box = _OPEN[int(token)]
-    rows, done = box.evaluate(np.asarray(points), np.asarray(wanted))
+
+def _on_host(packed: Any, keep_alive: BlackBox | None) -> np.ndarray:
+    packed = np.asarray(packed)
+    box = _OPEN[int(packed[0, -1])]
+    rows, done = box.evaluate(packed[:, :-2], packed[:, -2] > 0)
     if box.error is not None and not box.deferred:
         raise box.error
-    return rows, done, np.bool_(box.error is not None)
+    return np.column_stack([rows, done, np.full(len(rows), box.error is not None)])
 
 
 def call(token: Any, points: jax.Array, wanted: jax.Array, columns: int, keep_alive: BlackBox | None) -> Any:
     """From traced code: the rows, which points were evaluated, and whether the function has failed."""
-    shapes = (
-        jax.ShapeDtypeStruct((len(points), columns), points.dtype),
-        jax.ShapeDtypeStruct(wanted.shape, bool),
-        jax.ShapeDtypeStruct((), bool),
+    # JAX spends tens of microseconds on each array that crosses, so one goes each way.
+    extras = (jnp.broadcast_to(extra, len(points)).astype(points.dtype) for extra in (wanted, token))
+    shape = jax.ShapeDtypeStruct((len(points), columns + 2), points.dtype)
+    answer = io_callback(
+        functools.partial(_on_host, keep_alive=keep_alive), shape, jnp.column_stack([points, *extras])
     )
-    return io_callback(functools.partial(_on_host, keep_alive=keep_alive), shapes, token, points, wanted)
+    return answer[:, :-2], answer[:, -2] > 0, answer[0, -1] > 0

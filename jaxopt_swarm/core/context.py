@@ -104,7 +104,7 @@ class Context:
 
     def clip(self, x: Array) -> Array:
         """The nearest point of the box. NaN goes to the lower bound."""
-        return materialize(jnp.where(x > self.high, self.high, jnp.where(x >= self.low, x, self.low)))
+        return materialize(arrays.clip(x, self.low, self.high))
 
     def draws(self, key: Array) -> Draws:
         """Fast random arrays in the working precision. `jax.random` works on the key as well."""

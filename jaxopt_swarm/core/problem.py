@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from . import checks
 from .blackbox import BlackBox, PythonFunction
@@ -41,7 +42,13 @@ def _flatten(role: str, value: Any, dtype: np.dtype) -> tuple[jax.Array, Names]:
 
     def vector(part: Any) -> jax.Array:
         if isinstance(part, list | tuple):
-            return jnp.concatenate([jnp.ravel(vector(item)) for item in part] or [jnp.zeros(0, dtype)])
+            items = [vector(item) for item in part]
+            items = [item if item.ndim == 1 else lax.reshape(item, (item.size,)) for item in items]
+            return lax.concatenate(items, 0) if items else lax.full((0,), 0, dtype)
+        if (
+            isinstance(part, jax.Array) and part.dtype == dtype
+        ):  # the usual case; `minimize` traces on every call
+            return part
         if part is None or jnp.asarray(part).dtype.kind not in "fiu":
             raise TypeError(
                 f"The {role} must return real numbers, got {part!r}. Write a <= b as a - b, and a == b likewise."
@@ -166,7 +173,7 @@ class Problem:
 
     def _constraint(self, role: str, function: Any, extra: list[Any], dtype: np.dtype, *at: Any) -> Any:
         value = [] if function is None else self._call(role, function, *at)
-        more = self._call("constraints", extra, self.space.names.pack(at[0], jnp))
+        more = extra and self._call("constraints", extra, self.space.names.pack(at[0], jnp))
         if more and isinstance(value, Mapping):
             return _flatten(role, {**value, "constraints": more}, dtype)
         return _flatten(role, [value, *more] if more else value, dtype)
@@ -198,7 +205,7 @@ class Problem:
             g, g_names = self._constraint("inequality", self.inequality, more_g, dtype, *at)
             h, h_names = self._constraint("equality", self.equality, more_h, dtype, *at)
             names.extend([g_names, h_names])
-            f = jnp.reshape(f, ()).astype(dtype)
+            f = lax.convert_element_type(lax.reshape(f, ()), dtype)
             return -f if self.maximize else f, g, h
 
         args = jax.tree.map(lambda leaf: as_leaf(leaf, dtype), self.args)
@@ -226,7 +233,7 @@ class Problem:
             raise ValueError(f"x must be one point, got shape {flat.shape}.")
         model, box = self.model(checks.float_type(None))
         if box is not None:
-            row = box.function.rows(box.names, flat[None])[0][0]
+            row = np.ravel(box.function.rows(box.names, flat[None])[0])
             f, g, h = row[0], *np.split(row[1:], [model.signature.g.size])
         else:
             key = (run_key(0) if key is None else key) if self.noisy else None

@@ -65,11 +65,13 @@ class Names(NamedTuple):
         return cls(sum(math.prod(shape) for _, shape in pairs), pairs)
 
     def unpack(self, flat: Any) -> Any:
+        if not self.shapes:
+            return flat
         named, start = {}, 0
         for name, shape in self.shapes:
             named[name] = flat[..., start : start + math.prod(shape)].reshape(flat.shape[:-1] + shape)
             start += math.prod(shape)
-        return named or flat
+        return named
 
     def pack(self, value: Any, xp: Any = np) -> Any:
         if not isinstance(value, Mapping):

@@ -22,6 +22,13 @@ _SLICE_SECONDS = 0.2  # how soon an interrupt is noticed
 _QUIET_SECONDS = 1.0  # shorter work shows no progress bar
 
 
+def placed(tree: Any, sharding: Any) -> Any:
+    """Large arrays on the devices. Small NumPy ones travel faster with each call than through `device_put`."""
+    return jax.tree.map(
+        lambda a: jax.device_put(a, sharding) if isinstance(a, jax.Array) or a.size > 4096 else a, tree
+    )
+
+
 def in_background(function: Callable[..., Any], *arguments: Any) -> concurrent.futures.Future:
     """On a daemon thread. A pool's threads would keep the interpreter from exiting."""
     future: concurrent.futures.Future = concurrent.futures.Future()
@@ -115,7 +122,7 @@ class Batch:
         return jax.tree.map(lambda leaf: leaf[rows.nfev > 0], rows), error
 
     def _run_threads(self, progress: bool | None) -> BaseException | None:
-        inputs = jax.device_put(self.inputs, self.program.everywhere)
+        inputs = placed(self.inputs, self.program.everywhere)
         count, error = max(1, min(self.threads, self._end - self._first)), None
         x64 = jax.config.jax_enable_x64
         tasks = [in_background(self._work, inputs, worker, x64) for worker in range(count)]

@@ -180,6 +180,8 @@ class Plan:
             devices[0].platform,
             self.inputs.job.model.dim,
         )
+        if nbytes(blank) < 4 * _BUFFER_BYTES:  # a larger one stays untouched zero pages while it is cached
+            blank = jax.device_put(blank, shardings[1])
         return Program(compiled, blank, shardings[0], width, slots)
 
 
