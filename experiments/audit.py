@@ -13,8 +13,7 @@ def main() -> None:
     audits = [js.audit(name) for name in js.algorithms.ALGORITHMS]
     ranks = statistics.friedman(np.array([audit.shifted for audit in audits]).T).mean_ranks
     rows = [
-        [audits[i].algorithm, f"{audits[i].ratio:.2g}", audits[i].verdict, f"{ranks[i]:.1f}"]
-        for i in np.argsort(ranks)
+        [audits[i].algorithm, f"{audits[i].ratio:.2g}", audits[i].verdict, f"{ranks[i]:.1f}"] for i in np.argsort(ranks)
     ]
     page.add("Bias audit", ["algorithm", "ratio", "verdict", "mean rank when shifted"], rows)
 

@@ -20,7 +20,7 @@ def agree(ours: float, printed: float, optimum: float) -> bool:
     if abs(ours - printed) <= 0.005 * abs(printed):
         return True
     small, large = sorted(max(abs(value - optimum), 1e-300) for value in (ours, printed))
-    return large <= 3 * small or (large < 1e-8 and np.log(large) <= 0.75 * np.log(small))
+    return bool(large <= 3 * small or (large < 1e-8 and np.log(large) <= 0.75 * np.log(small)))
 
 
 def compared(study: js.Study, comparison: js.Comparison) -> pd.DataFrame:
@@ -37,28 +37,21 @@ def compared(study: js.Study, comparison: js.Comparison) -> pd.DataFrame:
         noise = 1e-12 * abs(optimum) if name != "f10" else 1e-14
         at_zero = row.statistic == "std" or name == "f10"
         ours.append(value)
-        agreed.append(
-            agree(value, row.value, 0 if at_zero else optimum) or (at_zero and max(value, row.value) < noise)
-        )
+        agreed.append(agree(value, row.value, 0 if at_zero else optimum) or (at_zero and max(value, row.value) < noise))
     return table.assign(ours=ours, agrees=agreed)
 
 
 def table_2(study: js.Study, comparison: js.Comparison, page: Page) -> None:
     table = compared(study, comparison)
     table.to_csv(page.folder / "table2.csv", index=False)
-    table["both"] = [
-        f"{row.ours:.3g} / {row.value:.3g}{'' if row.trusted else '?'}" for row in table.itertuples()
-    ]
+    table["both"] = [f"{row.ours:.3g} / {row.value:.3g}{'' if row.trusted else '?'}" for row in table.itertuples()]
     methods, wide = (
         list(study.algorithms),
         table.pivot(index=["function", "statistic"], columns="method", values="both"),
     )
     rows = [[f, s, *wide.loc[(f, s), methods]] for f in table.function.unique() for s in STATISTICS]
     page.add(
-        "Table 2, ours / published (? marks a misprinted cell)",
-        ["function", "statistic", *methods],
-        rows,
-        show=False,
+        "Table 2, ours / published (? marks a misprinted cell)", ["function", "statistic", *methods], rows, show=False
     )
     medians = [[m, *(wide.loc[(f, "median"), m] for f in ("F1", "F5", "F6"))] for m in methods]
     page.add("Medians, ours / published", ["method", "F1", "F5", "F6"], medians)

@@ -14,9 +14,7 @@ HERE = Path(__file__).parent
 
 def parser(name: str, description: str | None) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(f"python -m experiments.{name}", description=description)
-    arguments.add_argument(
-        "--out", type=Path, default=Path("results") / name, help="the folder for the output"
-    )
+    arguments.add_argument("--out", type=Path, default=Path("results") / name, help="the folder for the output")
     return arguments
 
 
@@ -31,9 +29,7 @@ class Page:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.text = folder, ""
 
-    def add(
-        self, title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], show: bool = True
-    ) -> None:
+    def add(self, title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], show: bool = True) -> None:
         section = f"## {title}\n\n{table(header, rows)}\n\n"
         self.text += section
         (self.folder / "tables.md").write_text(self.text, encoding="utf-8")

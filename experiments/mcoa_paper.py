@@ -30,20 +30,12 @@ def statistics_tables(study: js.Study, page: Page) -> None:
     for (number, problem), group in table[table.method.isin(["COA", "MCOA"])].groupby(["table", "problem"]):
         rows = []
         for row in group.itertuples():
-            rows.append(
-                [row.method, "published", row.best, row.mean, "", row.worst, f"{row.sd:.2e}", row.nfe, "", ""]
-            )
+            rows.append([row.method, "published", row.best, row.mean, "", row.worst, f"{row.sd:.2e}", row.nfe, "", ""])
             for label, mothers in (("ours, counting mothers", True), ("ours, counting all", False)):
                 result = solve(study, problem, row.method, row.nfe, mothers)
                 counts = round(result.info["mothers"].mean()), round(result.nfev.mean())
                 rows.append(
-                    [
-                        row.method,
-                        label,
-                        *figures_of(result.info["penalized_cost"]),
-                        *counts,
-                        result.summary()["best"],
-                    ]
+                    [row.method, label, *figures_of(result.info["penalized_cost"]), *counts, result.summary()["best"]]
                 )
         header = [
             "method",
@@ -58,9 +50,7 @@ def statistics_tables(study: js.Study, page: Page) -> None:
             "best feasible",
         ]
         page.add(
-            f"Table {number}, {problem}: penalised cost (optimum {study.problems[problem].optimum:.10g})",
-            header,
-            rows,
+            f"Table {number}, {problem}: penalised cost (optimum {study.problems[problem].optimum:.10g})", header, rows
         )
 
 
@@ -83,16 +73,10 @@ def counts_table(comparison: js.Comparison, page: Page) -> None:
     rows = []
     for row in published("mcoa_table17_nfe").itertuples():
         result = comparison[row.problem, row.method]
-        ours = [
-            f"{v.mean():,.0f} ({v.min():,} to {v.max():,})" for v in (result.info["mothers"], result.nfev)
-        ]
-        rows.append(
-            [row.problem, row.method, f"{row.nfe_mean:,} ({row.nfe_min:,} to {row.nfe_max:,})", *ours]
-        )
+        ours = [f"{v.mean():,.0f} ({v.min():,} to {v.max():,})" for v in (result.info["mothers"], result.nfev)]
+        rows.append([row.problem, row.method, f"{row.nfe_mean:,} ({row.nfe_min:,} to {row.nfe_max:,})", *ours])
     page.add(
-        "Table 17: counts, mean and range",
-        ["problem", "method", "published", "our mothers", "our evaluations"],
-        rows,
+        "Table 17: counts, mean and range", ["problem", "method", "published", "our mothers", "our evaluations"], rows
     )
 
 
@@ -105,12 +89,9 @@ def friedman_table() -> list[list[Any]]:
         test = statistics.friedman(own.to_numpy().T)
         ranks = dict(zip(own.index, test.mean_ranks.round(2), strict=True))
         rows += [
-            [problem, row.method, row.mean_rank, ranks.get(row.method, "no figures")]
-            for row in printed.itertuples()
+            [problem, row.method, row.mean_rank, ranks.get(row.method, "no figures")] for row in printed.itertuples()
         ]
-        rows.append(
-            [problem, "sum of ranks", round(printed.mean_rank.sum(), 2), round(test.mean_ranks.sum(), 2)]
-        )
+        rows.append([problem, "sum of ranks", round(printed.mean_rank.sum(), 2), round(test.mean_ranks.sum(), 2)])
         rows.append([problem, "p", printed.p_value.iloc[0], round(test.p_value, 6)])
     return rows
 
@@ -126,9 +107,7 @@ def radius_figure(study: js.Study) -> Figure:
             max_iters=100,
             constraints=options["constraints"],
         )
-        ax.plot(
-            jax.lax.scan(lambda run, _: (run := js.advance(run), run.state.mean_radius), start, length=100)[1]
-        )
+        ax.plot(jax.lax.scan(lambda run, _: (run := js.advance(run), run.state.mean_radius), start, length=100)[1])
         ax.set(title=method, xlabel="iteration", ylabel="mean egg-laying radius")
     return figure
 
@@ -139,9 +118,7 @@ def spread_table(study: js.Study, page: Page) -> None:
     for row in table[table.method == "MCOA"].drop_duplicates("problem").itertuples():
         algorithm, options = study.cells[row.problem, "MCOA"]
         problem = study.problems[row.problem]
-        costs = js.minimize(problem, algorithm, **options | {"runs": 1000, "history": 0}).info[
-            "penalized_cost"
-        ]
+        costs = js.minimize(problem, algorithm, **dict[str, Any](options, runs=1000, history=0)).info["penalized_cost"]
         means, strays = costs.reshape(20, 50).mean(1), np.mean(costs > np.multiply(problem.optimum, 1.0001))  # type: ignore[arg-type]
         rows.append([row.problem, row.mean, *np.quantile(means, [0, 0.5, 1]), f"{strays:.1%}"])
     header = ["problem", "published mean", "lowest mean", "median mean", "highest mean", "runs off by 0.01 %"]
@@ -161,7 +138,7 @@ def gap_table(study: js.Study, page: Page) -> None:
         ("spring", 3500, 0.012755, (0.05, 15)),
     ):
         (algorithm, options), problem = study.cells[name, "MCOA"], study.problems[name]
-        algorithm, options = algorithm.replace(max_mothers=count), options | {"runs": 500, "history": 0}
+        algorithm, options = algorithm.replace(max_mothers=count), dict[str, Any](options, runs=500, history=0)
         trials = {
             "none": (problem, algorithm),
             "radius from the widest range": (problem, WidestRange(**vars(algorithm))),
@@ -171,9 +148,7 @@ def gap_table(study: js.Study, page: Page) -> None:
             "turning flights": (problem, algorithm.replace(deviation="uniform")),
         }
         for label, pair in trials.items():
-            rows.append(
-                [name, label, mean, *figures_of(js.minimize(*pair, **options).info["penalized_cost"])]
-            )
+            rows.append([name, label, mean, *figures_of(js.minimize(*pair, **options).info["penalized_cost"])])
     header = ["problem", "change", "published mean", "best", "mean", "median", "worst", "SD"]
     page.add("What moves the two means that do not reproduce (500 runs)", header, rows)
 
@@ -185,11 +160,7 @@ def tuning_table(study: js.Study, page: Page) -> None:
         algorithm, options = study.cells[name, "MCOA"]
         budget = int(js.minimize(problem, algorithm, **options).nfev.mean())
         tuned = js.tune(
-            problem,
-            algorithm.replace(max_mothers=None),
-            space,
-            max_evals=budget,
-            constraints=options["constraints"],
+            problem, algorithm.replace(max_mothers=None), space, max_evals=budget, constraints=options["constraints"]
         )
         table_1 = [vars(algorithm)["motion"], vars(algorithm)["radius"], options["constraints"].q]
         for label, setting, result in (
@@ -211,11 +182,7 @@ def main() -> None:
     statistics_tables(study, page)
     design_tables(study, comparison, page)
     counts_table(comparison, page)
-    page.add(
-        "Table 18, redone from the paper's tables",
-        ["problem", "method", "published", "redone"],
-        friedman_table(),
-    )
+    page.add("Table 18, redone from the paper's tables", ["problem", "method", "published", "redone"], friedman_table())
     spread_table(study, page)
     gap_table(study, page)
     radius_figure(study).savefig(options.out / "figure2.png", dpi=130)

@@ -1,7 +1,9 @@
 """How good `Auto`'s answers are, beside the peers'. A gradient counts as n evaluations."""
 
+import functools
 import importlib.util
 import time
+import timeit
 from typing import Any
 
 import numpy as np
@@ -30,29 +32,23 @@ def within(problem: js.Problem, tolerance: float) -> float:
 def designs(page: Page) -> None:
     cases = [(name, js.problems.get(name), 1000) for name in engineering.DESIGNS]
     cases.append(("discrete vessel", js.problems.get("pressure_vessel", variant="discrete"), 4000))
-    rivals = [peers.slsqp_restarts, peers.scipy_de] + [peers.pygmo_sade] * bool(
-        importlib.util.find_spec("pygmo")
-    )
+    rivals = [peers.slsqp_restarts, peers.scipy_de] + [peers.pygmo_sade] * bool(importlib.util.find_spec("pygmo"))
     rows = []
     for name, problem, budget in cases:
         goal, counted = within(problem, 1e-8), peers.Counted(problem)
         plain = js.minimize(problem, runs=50, max_evals=budget, seed=SEED)
         many = js.minimize(problem, runs=10_000, max_evals=budget, seed=SEED + 1, target=goal)
         peers.best_values(peers.slsqp_restarts, counted, 1, budget, goal)  # compiles
-        ours, times, wins = [], [], []
-        for _ in range(5):
-            started = time.perf_counter()
-            js.minimize(problem, runs=50, max_evals=budget, seed=SEED, target=goal)
-            ours.append(time.perf_counter() - started)
+        front_door = functools.partial(js.minimize, problem, runs=50, max_evals=budget, seed=SEED, target=goal)
+        compiled = js.compile_runs(problem, runs=50, max_evals=budget, seed=SEED, target=goal)
+        ours, times, wins = [min(timeit.repeat(solve, number=1, repeat=9)) for solve in (front_door, compiled)], [], []
         for rival in rivals:
             started = time.perf_counter()
             wins.append(int((peers.best_values(rival, counted, 50, budget, goal) <= goal).sum()))
             times.append(time.perf_counter() - started)
         assert plain.about is not None
-        speed = [f"{1e3 * min(ours):.0f}", f"{times[0] / min(ours):.0f}x", f"{plain.about.compile_time:.1f}"]
-        rows.append(
-            [name, budget, solved(plain, goal), solved(many, goal), int(np.median(many.nfev)), *wins, *speed]
-        )
+        speed = [*(f"{times[0] / seconds:.0f}x" for seconds in ours), f"{plain.about.compile_time:.1f}"]
+        rows.append([name, budget, solved(plain, goal), solved(many, goal), int(np.median(many.nfev)), *wins, *speed])
     header = [
         "design",
         "budget",
@@ -63,7 +59,7 @@ def designs(page: Page) -> None:
     ]
     page.add(
         f"Runs within 1e-8, on {cores()} cores",
-        [*header, "ms for 50 runs", "against SLSQP", "compile, s"],
+        [*header, "minimize against SLSQP", "compile_runs against SLSQP", "compile, s"],
         rows,
     )
 
@@ -76,15 +72,7 @@ def cec(page: Page) -> None:
         result = js.minimize(problem, runs=25, max_evals=cec2020.official_budget(problem) // 2, seed=SEED)
         median = result.summary()["median"]
         good = float(f"{median:.8g}") <= goal + 1e-30  # the winners' figures have eight digits
-        rows.append(
-            [
-                name.upper(),
-                int(result.feasible.sum()),
-                f"{median:.8g}",
-                f"{goal:.8g}",
-                "yes" if good else "no",
-            ]
-        )
+        rows.append([name.upper(), int(result.feasible.sum()), f"{median:.8g}", f"{goal:.8g}", "yes" if good else "no"])
     page.add(
         "CEC2020 at half the official budget",
         ["problem", "feasible, of 25", "median", "best winner's median", "as good"],
@@ -93,26 +81,18 @@ def cec(page: Page) -> None:
 
 
 def ranks(page: Page, dim: int = 30, budget: int = 15_000, runs: int = 11) -> None:
-    suite = {
-        f"f{i}": js.problems.get(f"f{i}", dim=dim, shift=0.1, rotate=True, seed=100 + i) for i in range(1, 14)
-    }
-    medians = js.Study(
-        suite, list(js.algorithms.ALGORITHMS), runs=runs, seed=SEED, max_evals=budget, audit=False
-    ).run()
+    suite = {f"f{i}": js.problems.get(f"f{i}", dim=dim, shift=0.1, rotate=True, seed=100 + i) for i in range(1, 14)}
+    medians = js.Study(suite, list(js.algorithms.ALGORITHMS), runs=runs, seed=SEED, max_evals=budget, audit=False).run()
     table: Any = medians.summary()["median"].unstack().loc[list(suite)]
     for rival in [peers.scipy_de] + [peers.pycma] * bool(importlib.util.find_spec("cma")):
         table[rival.__name__] = [
             np.median(peers.best_values(rival, peers.Counted(p), runs // 2, budget, within(p, 0) + 1e-8))
             for p in suite.values()
         ]
-    errors = [
-        statistics.errors(table.loc[name].to_numpy(), within(problem, 0)) for name, problem in suite.items()
-    ]
+    errors = [statistics.errors(table.loc[name].to_numpy(), within(problem, 0)) for name, problem in suite.items()]
     mean = statistics.friedman(errors).mean_ranks
     rows = [[table.columns[i], f"{mean[i]:.2f}"] for i in np.argsort(mean)]
-    page.add(
-        f"Shifted and rotated F1-F13, n = {dim}, {budget:,} evaluations", ["algorithm", "mean rank"], rows
-    )
+    page.add(f"Shifted and rotated F1-F13, n = {dim}, {budget:,} evaluations", ["algorithm", "mean rank"], rows)
 
 
 def others(page: Page) -> None:
@@ -121,13 +101,10 @@ def others(page: Page) -> None:
         for name, make in problems.items():
             problem = make()
             auto, shade = (
-                js.minimize(problem, a, runs=50, max_evals=1000 * problem.dim, seed=SEED)
-                for a in ("auto", "shade")
+                js.minimize(problem, a, runs=50, max_evals=1000 * problem.dim, seed=SEED) for a in ("auto", "shade")
             )
             goal = within(problem, 1e-6)
-            rows.append(
-                [name, group, problem.dim, int(auto.feasible.sum()), solved(auto, goal), solved(shade, goal)]
-            )
+            rows.append([name, group, problem.dim, int(auto.feasible.sum()), solved(auto, goal), solved(shade, goal)])
     page.add(
         "Other problems, 50 runs of 1,000 n evaluations",
         ["problem", "set", "n", "feasible", "Auto within 1e-6", "SHADE within 1e-6"],

@@ -94,18 +94,10 @@ def slsqp_restarts(p: Counted, seed: int) -> None:
 
 
 def scipy_de(p: Counted, seed: int) -> None:
-    limits = (
-        optimize.NonlinearConstraint(lambda x: p.values(p.valid(x))[1:], -np.inf, 0) if p.constraints else ()
-    )
+    limits = optimize.NonlinearConstraint(lambda x: p.values(p.valid(x))[1:], -np.inf, 0) if p.constraints else ()
     bounds = optimize.Bounds(p.low, p.high)
     optimize.differential_evolution(
-        lambda x: p.values(p.valid(x))[0],
-        bounds,
-        constraints=limits,
-        maxiter=10**4,
-        tol=0,
-        polish=False,
-        seed=seed,
+        lambda x: p.values(p.valid(x))[0], bounds, constraints=limits, maxiter=10**4, tol=0, polish=False, seed=seed
     )
 
 
@@ -121,9 +113,7 @@ def pygmo_sade(p: Counted, seed: int) -> None:
         def get_bounds(self) -> Any:
             return p.low, p.high
 
-    pygmo.algorithm(pygmo.sade(10**4, ftol=0, xtol=0, seed=seed)).evolve(
-        pygmo.population(Wrapped(), 20, seed=seed)
-    )
+    pygmo.algorithm(pygmo.sade(10**4, ftol=0, xtol=0, seed=seed)).evolve(pygmo.population(Wrapped(), 20, seed=seed))
 
 
 def pycma(p: Counted, seed: int) -> None:

@@ -24,15 +24,9 @@ def planted(n: int, inequalities: int, equalities: int, seed: int) -> js.Problem
     unit, best = 10 ** rng.uniform(-4, 4, n), rng.uniform(-0.6, 0.6, n)
     active = np.arange(inequalities) < min(inequalities, (n - equalities) * 2 // 3)
     normals, planes = rng.normal(size=(inequalities, n)), rng.normal(size=(equalities, n))
-    slack, curves = (
-        np.where(active, 0, rng.uniform(0.01, 0.3, inequalities)),
-        rng.uniform(0, 2, (inequalities, n)),
-    )
+    slack, curves = (np.where(active, 0, rng.uniform(0.01, 0.3, inequalities)), rng.uniform(0, 2, (inequalities, n)))
     slope = -(active * rng.uniform(0.1, 2, inequalities)) @ normals
-    sizes, bowl = (
-        10 ** rng.uniform(-3, 5, inequalities),
-        rng.normal(size=(n, n)) * 10 ** rng.uniform(-1, 1, (n, 1)),
-    )
+    sizes, bowl = (10 ** rng.uniform(-3, 5, inequalities), rng.normal(size=(n, n)) * 10 ** rng.uniform(-1, 1, (n, 1)))
 
     def offset(x: Array) -> Array:
         return x / unit - best
@@ -47,8 +41,9 @@ def planted(n: int, inequalities: int, equalities: int, seed: int) -> js.Problem
 
 
 AISC_AREAS = [
-    1.62, 1.8, 1.99, 2.13, 2.38, 2.62, 2.63, 2.88, 2.93, 3.09, 3.13, 3.38, 3.47, 3.55, 3.63, 3.84, 3.87, 3.88, 4.18, 4.22, 4.49,
-    4.59, 4.8, 4.97, 5.12, 5.74, 7.22, 7.97, 11.5, 13.5, 13.9, 14.2, 15.5, 16, 16.9, 18.8, 19.9, 22, 22.9, 26.5, 30, 33.5,
+    1.62, 1.8, 1.99, 2.13, 2.38, 2.62, 2.63, 2.88, 2.93, 3.09, 3.13, 3.38, 3.47, 3.55, 3.63, 3.84,
+    3.87, 3.88, 4.18, 4.22, 4.49, 4.59, 4.8, 4.97, 5.12, 5.74, 7.22, 7.97, 11.5, 13.5, 13.9,
+    14.2, 15.5, 16, 16.9, 18.8, 19.9, 22, 22.9, 26.5, 30, 33.5,
 ]  # fmt: skip
 
 
@@ -66,20 +61,14 @@ def ten_bar_truss(catalogue: bool) -> js.Problem:
         moved = jnp.linalg.solve(stretch.T * (1e4 * areas / lengths) @ stretch, load)
         return [abs(1e4 * stretch @ moved / lengths) - 25, abs(moved) - 2]
 
-    bounds, optimum = (
-        ([js.Choice(AISC_AREAS)] * 10, 5490.7378925) if catalogue else ([(0.1, 35)] * 10, 5060.8536603)
-    )
+    bounds, optimum = ([js.Choice(AISC_AREAS)] * 10, 5490.7378925) if catalogue else ([(0.1, 35)] * 10, 5060.8536603)
     return js.Problem(lambda areas: 0.1 * lengths @ areas, bounds, limits, optimum=optimum)
 
 
 def catalogue_beam(n: int, seed: int) -> js.Problem:
     """Half the sections come from a catalogue of 40 sizes. The optimum is found by enumeration."""
     rng = np.random.default_rng(seed)
-    sizes, loads, prices = (
-        np.sort(rng.uniform(1, 12, 40)),
-        rng.uniform(1, 60, 2 * n),
-        rng.uniform(0.5, 2, 2 * n),
-    )
+    sizes, loads, prices = (np.sort(rng.uniform(1, 12, 40)), rng.uniform(1, 60, 2 * n), rng.uniform(0.5, 2, 2 * n))
     chosen = np.stack(np.meshgrid(*[sizes] * n), -1).reshape(-1, n)
     room = 1 - chosen**-3 @ loads[:n]
     rest = np.sum(loads[n:] ** 0.25 * prices[n:] ** 0.75) ** (4 / 3)  # the continuous half, in closed form
@@ -113,20 +102,12 @@ def _g05(a: Any, b: Any, c: Any, d: Any) -> Any:
     def power(angle: Any) -> Any:
         return 1000 * jnp.sin(angle - 0.25)
 
-    h = [
-        power(-c) + power(-d) + 894.8 - a,
-        power(c) + power(c - d) + 894.8 - b,
-        power(d) + power(d - c) + 1294.8,
-    ]
+    h = [power(-c) + power(-d) + 894.8 - a, power(c) + power(c - d) + 894.8 - b, power(d) + power(d - c) + 1294.8]
     return 3 * a + 1e-6 * a**3 + 2 * b + 2e-6 / 3 * b**3, [c - d - 0.55, d - c - 0.55], h
 
 
 def _g06(a: Any, b: Any) -> Any:
-    return (
-        (a - 10) ** 3 + (b - 20) ** 3,
-        [100 - (a - 5) ** 2 - (b - 5) ** 2, (a - 6) ** 2 + (b - 5) ** 2 - 82.81],
-        [],
-    )
+    return ((a - 10) ** 3 + (b - 20) ** 3, [100 - (a - 5) ** 2 - (b - 5) ** 2, (a - 6) ** 2 + (b - 5) ** 2 - 82.81], [])
 
 
 def _g08(a: Any, b: Any) -> Any:
@@ -150,50 +131,29 @@ def _g09(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any) -> Any:
     limits = [2 * a**2 + 3 * b**4 + c + 4 * d**2 + 5 * e - 127, 7 * a + 3 * b + 10 * c**2 + d - e - 282]
     return (
         cost,
-        [
-            *limits,
-            23 * a + b**2 + 6 * f**2 - 8 * g - 196,
-            4 * a**2 + b**2 - 3 * a * b + 2 * c**2 + 5 * f - 11 * g,
-        ],
+        [*limits, 23 * a + b**2 + 6 * f**2 - 8 * g - 196, 4 * a**2 + b**2 - 3 * a * b + 2 * c**2 + 5 * f - 11 * g],
         [],
     )
 
 
 def _g10(a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any) -> Any:
     linear = [0.0025 * (d + f) - 1, 0.0025 * (e + g - d) - 1, 0.01 * (h - e) - 1]
-    heat = [
-        833.33252 * d + 100 * a - a * f - 83333.333,
-        1250 * (e - d) + b * (d - g),
-        1250000 + c * (e - h) - 2500 * e,
-    ]
+    heat = [833.33252 * d + 100 * a - a * f - 83333.333, 1250 * (e - d) + b * (d - g), 1250000 + c * (e - h) - 2500 * e]
     return a + b + c, linear + heat, []
 
 
 def _g13(a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
-    return (
-        jnp.exp(a * b * c * d * e),
-        [],
-        [a**2 + b**2 + c**2 + d**2 + e**2 - 10, b * c - 5 * d * e, a**3 + b**3 + 1],
-    )
+    return (jnp.exp(a * b * c * d * e), [], [a**2 + b**2 + c**2 + d**2 + e**2 - 10, b * c - 5 * d * e, a**3 + b**3 + 1])
 
 
 def _g14(*v: Any) -> Any:
-    x, c = (
-        jnp.stack(v),
-        np.array([6.089, 17.164, 34.054, 5.914, 24.721, 14.986, 24.1, 10.708, 26.662, 22.179]),
-    )
-    balance = np.array(
-        [[1, 2, 2, 0, 0, 1, 0, 0, 0, 1], [0, 0, 0, 1, 2, 1, 1, 0, 0, 0], [0, 0, 1, 0, 0, 0, 1, 1, 2, 1]]
-    )
+    x, c = (jnp.stack(v), np.array([6.089, 17.164, 34.054, 5.914, 24.721, 14.986, 24.1, 10.708, 26.662, 22.179]))
+    balance = np.array([[1, 2, 2, 0, 0, 1, 0, 0, 0, 1], [0, 0, 0, 1, 2, 1, 1, 0, 0, 0], [0, 0, 1, 0, 0, 0, 1, 1, 2, 1]])
     return x @ (jnp.log(x / x.sum()) - c), [], balance @ x - np.array([2, 1, 1])
 
 
 def _g15(a: Any, b: Any, c: Any) -> Any:
-    return (
-        1000 - a**2 - 2 * b**2 - c**2 - a * b - a * c,
-        [],
-        [a**2 + b**2 + c**2 - 25, 8 * a + 14 * b + 7 * c - 56],
-    )
+    return (1000 - a**2 - 2 * b**2 - c**2 - a * b - a * c, [], [a**2 + b**2 + c**2 - 25, 8 * a + 14 * b + 7 * c - 56])
 
 
 DEVELOPMENT: dict[str, Callable[[], js.Problem]] = {

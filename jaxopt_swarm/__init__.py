@@ -38,7 +38,7 @@ from .core.variables import Choice, Integer, Log
 from .core.version import __version__
 from .engine.asktell import AskTell
 from .engine.contract import check_algorithm
-from .engine.minimize import minimize
+from .engine.minimize import compile_runs, minimize
 from .engine.result import History, Result, Status
 from .engine.scipy_method import scipy_method
 from .engine.single import Run, advance, init, run
@@ -60,8 +60,8 @@ __all__ = [
     "SCSO", "SHADE", "Algorithm", "AskTell", "Audit", "Auto", "Choice", "Comparison", "Context", "Epsilon",
     "FeasibleFirst", "Fit", "History", "Integer", "Log", "Penalty", "Polish", "Population", "Problem", "Repair",
     "Result", "Run", "Status", "Study", "SweepResult", "Tuning", "__version__", "advance", "algorithms", "audit",
-    "check_algorithm", "init", "minimize", "problems", "read_rivals", "report", "run", "run_key", "scipy_method",
-    "sweep", "tune",
+    "check_algorithm", "compile_runs", "init", "minimize", "problems", "read_rivals", "report", "run", "run_key",
+    "scipy_method", "sweep", "tune",
 ]  # fmt: skip
 
 

@@ -140,9 +140,7 @@ def bka(x, f, low, high, steps, r):
         b, n = x[fx.argmin()].copy(), 0.05 * np.exp(-2 * (t / steps) ** 2)
         v, peers, cauchy = next(r), next(r), next(r)
         for i in range(len(x)):
-            _greedy(
-                x, fx, i, np.clip(x[i] * (1 + n * (1 + np.sin(luck) if luck > 0.9 else v[i])), low, high), f
-            )
+            _greedy(x, fx, i, np.clip(x[i] * (1 + n * (1 + np.sin(luck) if luck > 0.9 else v[i])), low, high), f)
             pull = x[i] - b if fx[i] < fx[peers[i]] else b - 2 * np.cos(luck) * x[i]
             _greedy(x, fx, i, np.clip(x[i] + cauchy[i] * pull, low, high), f)
         yield x
@@ -220,9 +218,7 @@ def coa(x, f, low, high, steps, r, shrink=False, cap=6, most_eggs=6, motion=3.5,
             own, radius = [], alpha * (high - low) * clutch[i] / clutch.sum()
             for k in range(clutch[i]):
                 angle = 2 * np.pi * k / (clutch[i] - 1)
-                egg = mother + radius * lengths[i % cap, k] * (
-                    signs[i % cap, k] * np.cos(angle) + np.sin(angle)
-                )
+                egg = mother + radius * lengths[i % cap, k] * (signs[i % cap, k] * np.cos(angle) + np.sin(angle))
                 egg = np.clip(egg, low, high)
                 own += [] if any((egg == other).all() for other in own) else [egg]
             eggs += own

@@ -61,9 +61,7 @@ def test_misleading_gradients_cost_little():
 
     rugged.defjvp(lambda x, dx: (rugged(x[0]), jnp.sum(jnp.where(x[0] > 2, np.nan, -x[0]) * dx[0])))
     problem = js.Problem(lambda x: rugged(x - 1), [(-5, 5)] * 5)
-    auto, shade = (
-        np.median(js.minimize(problem, name, runs=15, max_evals=20_000).fun) for name in ("auto", "shade")
-    )
+    auto, shade = (np.median(js.minimize(problem, name, runs=15, max_evals=20_000).fun) for name in ("auto", "shade"))
     assert auto <= max(shade, 1e-8)
 
 
@@ -74,16 +72,10 @@ def test_distinct_optima_are_counted():
     assert sum(found.runs for found in optima) == 40
 
 
-@pytest.mark.parametrize(
-    "optimizer", [None, optax.adam(1e-2), optax.lbfgs()], ids=["default", "adam", "lbfgs"]
-)
+@pytest.mark.parametrize("optimizer", [None, optax.adam(1e-2), optax.lbfgs()], ids=["default", "adam", "lbfgs"])
 def test_unconstrained_polish_stays_in_the_box(optimizer):
-    problem = js.Problem(
-        lambda x: jnp.sum(np.arange(1, 5) * (x - np.array([1, -1, 9, 0.5])) ** 2), [(-5, 5)] * 4
-    )
-    result = js.minimize(
-        problem, js.Polish(js.PSO(10), share=0.99, optimizer=optimizer), runs=3, max_evals=4000
-    )
+    problem = js.Problem(lambda x: jnp.sum(np.arange(1, 5) * (x - np.array([1, -1, 9, 0.5])) ** 2), [(-5, 5)] * 4)
+    result = js.minimize(problem, js.Polish(js.PSO(10), share=0.99, optimizer=optimizer), runs=3, max_evals=4000)
     np.testing.assert_allclose(result.x, [[1, -1, 5, 0.5]] * 3, atol=1e-4)
     assert (result.x <= 5).all()
 
@@ -103,9 +95,7 @@ def test_repair_reaches_equalities_that_the_search_misses():
 
 
 def test_many_variables():
-    problem = js.Problem(
-        lambda x: jnp.sum(np.linspace(1, 9, 10_000) * (x - 1) ** 2), np.tile([-5, 5], (10_000, 1))
-    )
+    problem = js.Problem(lambda x: jnp.sum(np.linspace(1, 9, 10_000) * (x - 1) ** 2), np.tile([-5, 5], (10_000, 1)))
     assert js.minimize(problem, max_evals=500_000, target=1e-10).best.fun <= 1e-10
 
 

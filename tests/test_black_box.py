@@ -39,9 +39,7 @@ def test_every_way_of_calling_gives_the_same_run():
             search.tell(*disk(search.ask()))
         np.testing.assert_array_equal(search.result().x, expected)
     key = js.run_key(0)
-    np.testing.assert_allclose(
-        js.run(js.Problem.from_python(disk, BOX, 1), "de", key, max_evals=333).x, expected[0]
-    )
+    np.testing.assert_allclose(js.run(js.Problem.from_python(disk, BOX, 1), "de", key, max_evals=333).x, expected[0])
 
 
 @pytest.mark.parametrize("vectorized", [False, True])
@@ -76,9 +74,7 @@ def test_the_users_exception_comes_back_with_its_point_and_the_results():
     assert partial.status.tolist() == [js.Status.MAX_EVALS, js.Status.INTERRUPTED]
     assert partial.best.fun == min(x @ x for x in calls[:-1])
     with pytest.raises(ZeroDivisionError):
-        js.run(
-            js.Problem.from_python(lambda x: 1 / 0, BOX), js.Polish(js.DE()), jax.random.key(0), max_evals=200
-        )
+        js.run(js.Problem.from_python(lambda x: 1 / 0, BOX), js.Polish(js.DE()), jax.random.key(0), max_evals=200)
 
 
 def test_a_wrong_number_of_constraints_is_named():
@@ -91,18 +87,11 @@ def test_ask_and_tell_can_end_early():
     points = search.ask()
     search.tell(points["a"] * points["n"])
     best = search.result().best
-    assert (best.nfev, best.fun, best.status) == (
-        50,
-        (points["a"] * points["n"]).max(),
-        js.Status.INTERRUPTED,
-    )
+    assert (best.nfev, best.fun, best.status) == (50, (points["a"] * points["n"]).max(), js.Status.INTERRUPTED)
 
 
 def test_as_a_scipy_method():
-    limits = [
-        {"type": "ineq", "fun": lambda x: 1 - np.hypot(*x)},
-        optimize.LinearConstraint([1, -1], 0.2, 0.2),
-    ]
+    limits = [{"type": "ineq", "fun": lambda x: 1 - np.hypot(*x)}, optimize.LinearConstraint([1, -1], 0.2, 0.2)]
     arguments = {"args": (2.0,), "bounds": optimize.Bounds(-2, 2), "constraints": limits}
     ours, theirs = (
         optimize.minimize(lambda x, c: -c * np.sum(x), [0, 0], method=method, options=options, **arguments)

@@ -23,9 +23,7 @@ def test_splitmix_gives_the_published_sequence():
         16408922859458223821,
     ]
     assert jax.random.bits(key, (5,), "uint64").tolist() == expected
-    assert (splitmix.unit(key, 0, (5,), np.float64) * 2**52).astype(int).tolist() == [
-        word >> 12 for word in expected
-    ]
+    assert (splitmix.unit(key, 0, (5,), np.float64) * 2**52).astype(int).tolist() == [word >> 12 for word in expected]
     with jax.enable_x64(False):
         assert jax.random.bits(key, (5,), "uint32").tolist() == [word >> 32 for word in expected]
 
@@ -33,12 +31,7 @@ def test_splitmix_gives_the_published_sequence():
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize(
     ("name", "law"),
-    [
-        ("uniform", stats.uniform),
-        ("signed", stats.uniform(-1, 2)),
-        ("normal", stats.norm),
-        ("cauchy", stats.cauchy),
-    ],
+    [("uniform", stats.uniform), ("signed", stats.uniform(-1, 2)), ("normal", stats.norm), ("cauchy", stats.cauchy)],
 )
 def test_draws_follow_their_laws(name, law, dtype):
     sample = np.asarray(getattr(Draws(js.run_key(1), dtype), name)(SIZE))
@@ -49,10 +42,7 @@ def test_draws_follow_their_laws(name, law, dtype):
 
 def test_levy_is_mantegnas():
     top, bottom = np.random.default_rng(0).normal(size=(2, SIZE))
-    assert (
-        stats.ks_2samp(Draws(js.run_key(1), float).levy(SIZE), 0.69657 * top / abs(bottom) ** (2 / 3)).pvalue
-        > 1e-3
-    )
+    assert stats.ks_2samp(Draws(js.run_key(1), float).levy(SIZE), 0.69657 * top / abs(bottom) ** (2 / 3)).pvalue > 1e-3
 
 
 def test_runs_seeds_and_calls_are_independent():
@@ -61,9 +51,7 @@ def test_runs_seeds_and_calls_are_independent():
         return jnp.concatenate([draw.uniform(2), draw.uniform(2)])
 
     runs = np.arange(SIZE)
-    u, other_seed = (
-        np.asarray(jax.vmap(lambda run, seed=seed: first_draws(seed, run))(runs)) for seed in (0, 1)
-    )
+    u, other_seed = (np.asarray(jax.vmap(lambda run, seed=seed: first_draws(seed, run))(runs)) for seed in (0, 1))
     for a, b in [(u[:-1, 0], u[1:, 0]), (u[:, 0], u[:, 1]), (u[:, 0], u[:, 2]), (u[:, 0], other_seed[:, 0])]:
         assert stats.chisquare(np.histogram2d(a, b, 10, [(0, 1)] * 2)[0].ravel()).pvalue > 1e-3
     assert len(np.unique([u, other_seed])) == 8 * SIZE
@@ -94,9 +82,7 @@ def test_selection_agrees_with_lexsort(size):
 def test_kmeans_agrees_with_scipy():
     x = np.random.default_rng(0).normal(size=(60, 3))
     group = groups.kmeans(x, np.arange(60) < 50, x[:3])
-    np.testing.assert_array_equal(
-        group, [*cluster.vq.kmeans2(x[:50], x[:3], 100, minit="matrix")[1], *[-1] * 10]
-    )
+    np.testing.assert_array_equal(group, [*cluster.vq.kmeans2(x[:50], x[:3], 100, minit="matrix")[1], *[-1] * 10])
 
 
 @pytest.mark.parametrize("size", [3, 25])

@@ -14,7 +14,6 @@ import jaxopt_swarm as js
 from jaxopt_swarm.engine import batch
 from jaxopt_swarm.engine.contract import compilations
 from jaxopt_swarm.engine.family import share
-from jaxopt_swarm.engine.minimize import compile_runs
 
 BOX = [(-5, 5)] * 3
 SPHERE = js.Problem(lambda x: jnp.sum((x - 1) ** 2), BOX)
@@ -27,11 +26,7 @@ def test_budgets_and_statuses():
         js.minimize(SPHERE, "de", runs=3, max_iters=4),
     )
     assert (by_evals.nfev.tolist(), by_evals.status.tolist()) == ([777] * 3, [js.Status.MAX_EVALS] * 3)
-    assert (by_steps.nfev.tolist(), by_steps.best.nit, by_steps.best.status) == (
-        [250] * 3,
-        4,
-        js.Status.MAX_ITERS,
-    )
+    assert (by_steps.nfev.tolist(), by_steps.best.nit, by_steps.best.status) == ([250] * 3, 4, js.Status.MAX_ITERS)
     assert js.minimize(SPHERE, "de", max_evals=50).best.nit == 0
 
 
@@ -179,7 +174,7 @@ def test_a_family_shares_one_program_and_changes_no_result():
     suite = {name: js.problems.get(name, dim=4) for name in ("f1", "f5", "f9")}
     models = share({name: problem.model(np.dtype(float))[0] for name, problem in suite.items()})
     with compilations() as compiled:
-        shared = {name: compile_runs(suite[name], "de", models[name], max_iters=20)(False) for name in suite}
+        shared = {name: js.compile_runs(suite[name], "de", models[name], max_iters=20)() for name in suite}
     assert len(compiled) == 1
     for name, problem in suite.items():
         np.testing.assert_allclose(shared[name].x, js.minimize(problem, "de", max_iters=20).x, rtol=1e-10)
@@ -198,9 +193,7 @@ def test_tiny_populations_in_one_variable(algorithm):
 def test_cuckoo_stops():
     def solve(**settings):
         return js.minimize(
-            TRUSS,
-            js.MCOA(max_cuckoos=10, max_mothers=settings.pop("mothers", 1e9), **settings),
-            max_evals=10**7,
+            TRUSS, js.MCOA(max_cuckoos=10, max_mothers=settings.pop("mothers", 1e9), **settings), max_evals=10**7
         ).best
 
     counted, collapsed, shrunk = solve(mothers=500), solve(min_variance=1e-6), solve(radius=1e-300)

@@ -67,9 +67,7 @@ def test_steps_follow_the_equations(name, drawn):
     draws, seen = iter(drawn), equations.Seen(objective)
     expected = reference(LOW + next(draws) * (HIGH - LOW), seen, LOW, HIGH, STEPS, draws)
     for step, (ours, theirs) in enumerate(zip(np.asarray(result.history.population), expected, strict=True)):
-        np.testing.assert_allclose(
-            ours[~np.isnan(ours[:, 0])], theirs, rtol=1e-8, atol=1e-9, err_msg=f"step {step}"
-        )
+        np.testing.assert_allclose(ours[~np.isnan(ours[:, 0])], theirs, rtol=1e-8, atol=1e-9, err_msg=f"step {step}")
     assert result.nfev == seen.calls
     assert result.fun == pytest.approx(seen.f, rel=1e-9)
     assert next(draws, None) is None
@@ -83,6 +81,4 @@ def test_caed_starts_along_the_tent_map():
 
 def test_mcoa_radius_follows_the_published_ratios():
     ratios = np.cumprod(np.array(js.MCOA().shrink(np.arange(1.0, 501))))
-    np.testing.assert_allclose(
-        ratios[[1, 9, 49, 99, 499]], [0.9676, 0.5454, 6.296e-3, 8.685e-6, 1.389e-32], rtol=1e-3
-    )
+    np.testing.assert_allclose(ratios[[1, 9, 49, 99, 499]], [0.9676, 0.5454, 6.296e-3, 8.685e-6, 1.389e-32], rtol=1e-3)

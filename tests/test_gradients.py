@@ -18,10 +18,7 @@ def corner(theta):
     """Nearest point to (3, 3, 3) with x0 + 2 x1 <= a and x2 <= b."""
     a, b = theta
     problem = js.Problem(
-        lambda x, a: jnp.sum((x - 3) ** 2),
-        [(-5, 5), (-5, 5), (-5, b)],
-        lambda x, a: x[0] + 2 * x[1] - a,
-        args=a,
+        lambda x, a: jnp.sum((x - 3) ** 2), [(-5, 5), (-5, 5), (-5, b)], lambda x, a: x[0] + 2 * x[1] - a, args=a
     )
     result = solve(problem)
     return jnp.append(result.x, result.fun)
@@ -97,9 +94,7 @@ def test_settings_have_a_derivative_only_when_unrolled():
 
     def stepped(inertia):
         return (
-            js.advance(js.init(problem, js.PSO(inertia=inertia), KEY, max_iters=8, gradient="unroll"), 8)
-            .result()
-            .fun
+            js.advance(js.init(problem, js.PSO(inertia=inertia), KEY, max_iters=8, gradient="unroll"), 8).result().fun
         )
 
     assert jax.jacfwd(stepped)(0.7) == pytest.approx(expected, rel=1e-5)
@@ -109,10 +104,7 @@ def test_implicit_memory_does_not_grow_with_steps():
     def scratch_bytes(steps):
         def optimum(a):
             return js.run(
-                js.Problem(lambda x, a: jnp.sum((x - a) ** 2) + a, [(-5, 5)], args=a),
-                "pso",
-                KEY,
-                max_iters=steps,
+                js.Problem(lambda x, a: jnp.sum((x - a) ** 2) + a, [(-5, 5)], args=a), "pso", KEY, max_iters=steps
             ).fun
 
         return jax.jit(jax.grad(optimum)).lower(1.0).compile().memory_analysis().temp_size_in_bytes

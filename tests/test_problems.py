@@ -17,7 +17,8 @@ CEC = {
 VARIANTS = [("speed_reducer", "long_shaft"), ("pressure_vessel", "discrete"), ("cantilever_beam", "as_run")]
 # fmt: off
 PRINTED = {  # the MCOA paper's Tables 2, 5, 8, 11 and 14
-    "three_bar_truss": ([0.788675151948805, 0.408248241379362], 263.8958433764686, [0, -1.464101670937613, -0.535898329062387]),
+    "three_bar_truss": (
+        [0.788675151948805, 0.408248241379362], 263.8958433764686, [0, -1.464101670937613, -0.535898329062387]),
     "speed_reducer": (
         [3.49999951, 0.7, 17, 7.3, 7.7153196413, 3.3502146714, 5.2866541522], 2994.470670417488,
         [-0.073915150745995, -0.197998414861727, -0.499172251273758, -0.904643892007089, -4.749145632310103e-9,
@@ -36,7 +37,8 @@ PRINTED = {  # the MCOA paper's Tables 2, 5, 8, 11 and 14
 AWAY = [
     9183.673469388, 286.3170107693, 52857.14285714, 71.42857142857, 25181991.60516, 9131, 1.34050025716, 17.37447115131,
     75.05273771115, 20.70781374018, 83.67637679871, 47134023.18605, 103567777.7204, 10.95955987362, 6.196101560693,
-    24.34895833333, 13.5056393664, 278, -1.002308873561, -0.4784007916743, -0.1898292345497, -0.2425980164759, -0.300431503611,
+    24.34895833333, 13.5056393664, 278, -1.002308873561, -0.4784007916743, -0.1898292345497,
+    -0.2425980164759, -0.300431503611,
 ]
 # fmt: on
 
@@ -52,9 +54,7 @@ def test_printed_designs(name):
         assert value.f < js.problems.get(name).optimum
 
 
-@pytest.mark.parametrize(
-    ("name", "variant"), [(name, None) for name in js.problems.engineering.DESIGNS] + VARIANTS
-)
+@pytest.mark.parametrize(("name", "variant"), [(name, None) for name in js.problems.engineering.DESIGNS] + VARIANTS)
 def test_solutions_are_feasible_and_optimal(name, variant):
     problem = js.problems.get(name, **({"variant": variant} if variant else {}))
     value = problem.evaluate(problem.solution)

@@ -10,21 +10,12 @@ import jaxopt_swarm as js
 from jaxopt_swarm.engine.contract import compilations
 
 PROBLEM = js.Problem(
-    lambda x, a: jnp.sum((x - 1) ** 2),
-    [(-5, 5)] * 3,
-    lambda x, a: x[0] - a["limit"],
-    args={"limit": 0},
-    optimum=1,
+    lambda x, a: jnp.sum((x - 1) ** 2), [(-5, 5)] * 3, lambda x, a: x[0] - a["limit"], args={"limit": 0}, optimum=1
 )
 
 
 def test_each_setting_is_the_plain_run_with_the_same_seeds():
-    axes = {
-        "Inertia": [0.3, 0.8],
-        "population": [12, 8],
-        "args.limit": [0.0, 0.5, 2.0],
-        "constraints.q": [0.1, 100],
-    }
+    axes = {"Inertia": [0.3, 0.8], "population": [12, 8], "args.limit": [0.0, 0.5, 2.0], "constraints.q": [0.1, 100]}
     with compilations() as compiled:
         result = js.sweep(PROBLEM, js.PSO(), axes, runs=3, seed=5, max_evals=200, constraints=js.Penalty())
     assert len(compiled) == 2
@@ -42,10 +33,7 @@ def test_each_setting_is_the_plain_run_with_the_same_seeds():
         np.testing.assert_allclose(result.x[index], plain.x, rtol=1e-9)
     frame = result.to_dataframe()
     row = frame[
-        (frame.Inertia == 0.8)
-        & (frame.population == 8)
-        & (frame["args.limit"] == 0)
-        & (frame["constraints.q"] == 0.1)
+        (frame.Inertia == 0.8) & (frame.population == 8) & (frame["args.limit"] == 0) & (frame["constraints.q"] == 0.1)
     ]
     np.testing.assert_array_equal(row.fun, result.fun[1, 1, 0, 0])
     assert result.best_setting["args.limit"] == 2
@@ -65,12 +53,7 @@ def test_samples_rates_plots_and_storage(tmp_path):
     result.save(tmp_path / "sweep.parquet")
     assert js.Result.load(tmp_path / "sweep.parquet").to_dataframe().equals(result.to_dataframe())
     zipped = js.sweep(
-        PROBLEM,
-        "de",
-        {name: v.tolist() for name, v in result.axes.items()},
-        sampling="zip",
-        runs=10,
-        max_evals=4000,
+        PROBLEM, "de", {name: v.tolist() for name, v in result.axes.items()}, sampling="zip", runs=10, max_evals=4000
     )
     np.testing.assert_array_equal(zipped.fun, result.fun)
 
@@ -95,18 +78,11 @@ def test_bad_sweeps(axes, options, message):
 def test_tuning_beats_a_bad_setting_on_fresh_seeds():
     problems = [js.problems.get(name, dim=5, shift=0.1) for name in ("f1", "f3")]
     tuned = js.tune(
-        problems,
-        js.DE(mutation=1.9),
-        {"mutation": (0.1, 2)},
-        samples=16,
-        runs=5,
-        fresh_runs=9,
-        max_evals=4000,
+        problems, js.DE(mutation=1.9), {"mutation": (0.1, 2)}, samples=16, runs=5, fresh_runs=9, max_evals=4000
     )
     assert tuned.algorithm.mutation == tuned.setting["mutation"] < 1
     assert all(
-        score < plain.summary()["median"] / 100
-        for score, plain in zip(tuned.score, tuned.baselines, strict=True)
+        score < plain.summary()["median"] / 100 for score, plain in zip(tuned.score, tuned.baselines, strict=True)
     )
     assert not np.isin(tuned.results[0].fun, tuned.sweeps[0].fun).any()
 

@@ -26,9 +26,7 @@ def headline(page: Page, quick: bool) -> None:
     contests: list[tuple[str, Any, str, Case]] = [("evosax", peers.evosax, name, HEADLINE) for name in EVOSAX]
     contests += [("C", peers.c, "PSO", HEADLINE)] * bool(shutil.which("cc"))
     contests += [
-        ("pygmo", peers.pygmo, name, HEADLINE)
-        for name in ("PSO", "GWO", "DE")
-        if importlib.util.find_spec("pygmo")
+        ("pygmo", peers.pygmo, name, HEADLINE) for name in ("PSO", "GWO", "DE") if importlib.util.find_spec("pygmo")
     ]
     contests += [("SciPy, vectorised", peers.scipy, "DE", few)]
     if importlib.util.find_spec("mealpy") and not quick:
@@ -36,11 +34,9 @@ def headline(page: Page, quick: bool) -> None:
     contests += [("ourselves on one core", ours.one_core, "PSO", HEADLINE)] * hasattr(os, "sched_setaffinity")
     rows, ratios = [], {}
     for peer, function, name, case in contests:
-        (mine,), (theirs,) = fresh(ours.minimize, name, HEADLINE), fresh(function, name, case)
+        (mine,), (theirs,) = fresh(ours.compiled, name, HEADLINE), fresh(function, name, case)
         ratio = ratios[f"{name}, {peer}"] = theirs["ns"] / mine["ns"]
-        starts = [
-            f"{theirs[key] / mine[key]:.1f}x" if peer == "evosax" else "" for key in ("compile", "cold")
-        ]
+        starts = [f"{theirs[key] / mine[key]:.1f}x" if peer == "evosax" else "" for key in ("compile", "cold")]
         quality = f"{mine['median']:.3g} / {theirs['median']:.3g}" if case.steps == HEADLINE.steps else ""
         rows.append([peer, name, f"{1e3 * mine['warm']:.0f}", f"{ratio:.1f}x", *starts, quality])
     header = ["peer", "algorithm", "ours, ms", "warm", "compiling", "cold", "median f, ours / peer"]
@@ -69,12 +65,10 @@ def against_evosax(page: Page, quick: bool) -> None:
     for name in EVOSAX:
         cells = _cells(name, quick)
         for case, mine, theirs in zip(
-            cells, fresh(ours.minimize, name, *cells), fresh(peers.evosax, name, *cells), strict=True
+            cells, fresh(ours.compiled, name, *cells), fresh(peers.evosax, name, *cells), strict=True
         ):
             warm.append(theirs["ns"] / mine["ns"])
-            cold += [theirs["cold"] / mine["cold"]] * (
-                mine["compile"] > 0.1
-            )  # ours reuses a program for new runs
+            cold += [theirs["cold"] / mine["cold"]] * (mine["compile"] > 0.1)  # ours reuses a program for new runs
             found[name, case.name, case.runs, case.dtype] = f"{warm[-1]:.1f}x"
     rows = [
         [
@@ -86,7 +80,8 @@ def against_evosax(page: Page, quick: bool) -> None:
         for case in cases
     ]
     if EVOSAX:
-        title = f"Warm speed-up over evosax: geometric mean {gmean(warm):.1f}x, least {min(warm):.1f}x; cold {gmean(cold):.1f}x"
+        title = f"Warm speed-up over evosax: geometric mean {gmean(warm):.1f}x, least {min(warm):.1f}x"
+        title += f"; cold {gmean(cold):.1f}x"
         page.add(title, ["problem", "runs", "precision", *EVOSAX], rows)
 
 
@@ -94,18 +89,12 @@ def algorithms(page: Page, quick: bool) -> None:
     cases, rows = grid(quick), []
     for name in js.algorithms.ALGORITHMS:
         cells = _cells(name, quick)
-        times = {
-            case[:2] + case[3:]: t for case, t in zip(cells, fresh(ours.minimize, name, *cells), strict=True)
-        }
-        numbers = [
-            f"{times[key]['ns']:.0f}" if (key := case[:2] + case[3:]) in times else "" for case in cases
-        ]
+        times = {case[:2] + case[3:]: t for case, t in zip(cells, fresh(ours.compiled, name, *cells), strict=True)}
+        numbers = [f"{times[key]['ns']:.0f}" if (key := case[:2] + case[3:]) in times else "" for case in cases]
         compiling, peak = (max(t[key] for t in times.values()) for key in ("compile", "peak"))
         rows.append([name, *numbers, f"{compiling:.1f}", round(peak)])
     header = [f"{case.name} x{case.runs}" + " f32" * (case.dtype == "float32") for case in cases]
-    page.add(
-        "Nanoseconds an evaluation, warm", ["algorithm", *header, "longest compile, s", "peak, MB"], rows
-    )
+    page.add("Nanoseconds an evaluation, warm", ["algorithm", *header, "longest compile, s", "peak, MB"], rows)
 
 
 def interfaces(page: Page, quick: bool) -> None:
@@ -132,12 +121,8 @@ def interfaces(page: Page, quick: bool) -> None:
         (t,) = fresh(function, name, case)
         work = f"{name.split()[-1]}, {case.name}, {case.runs:,} x {case.evaluations:,}"
         rows.append([label, work, f"{t['cold']:.2f}", f"{t['warm']:.3f}", f"{t['ns']:.0f}", round(t["peak"])])
-    commands = {
-        "the README's command": ("jaxopt_swarm", "run", "welded_beam", "--algorithm", "mcoa", "--runs", "50")
-    }
-    table_2 = (
-        {} if quick else {"the CAED paper's Table 2": ("experiments.caed_paper", "--table2", "--out", "{}")}
-    )
+    commands = {"the README's command": ("jaxopt_swarm", "run", "welded_beam", "--algorithm", "mcoa", "--runs", "50")}
+    table_2 = {} if quick else {"the CAED paper's Table 2": ("experiments.caed_paper", "--table2", "--out", "{}")}
     for label, arguments in (commands | table_2).items():
         t = ours.command(*arguments)
         rows.append([label, "the whole process", f"{t['cold']:.1f}", f"{t['warm']:.1f}", "", ""])
@@ -164,9 +149,7 @@ def main() -> None:
     arguments.add_argument("--quick", action="store_true", help="50 runs in float64 only, and no slow peers")
     arguments.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     options = arguments.parse_args()
-    os.environ.setdefault(
-        "XLA_PYTHON_CLIENT_PREALLOCATE", "false"
-    )  # this process and its children share a GPU
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # this process and its children share a GPU
     page = Page(options.out)
     page.add(
         "Machine",

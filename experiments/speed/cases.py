@@ -71,12 +71,7 @@ def timed(solve: Callable[[], Any], evaluations: float, patience: float = 0.5) -
         values = np.asarray(solve(), float)
         seconds.append(time.perf_counter() - started)
     warm = min(seconds[1:])
-    return {
-        "cold": seconds[0],
-        "warm": warm,
-        "ns": 1e9 * warm / evaluations,
-        "median": float(np.median(values)),
-    }
+    return {"cold": seconds[0], "warm": warm, "ns": 1e9 * warm / evaluations, "median": float(np.median(values))}
 
 
 def _peak_megabytes() -> float:
@@ -85,9 +80,7 @@ def _peak_megabytes() -> float:
     return int(status.read_text().split("VmHWM:")[1].split()[0]) / 2**10 if status.exists() else 0
 
 
-def _measure(
-    function: Callable[..., dict[str, float]], name: str, cases: list[Case]
-) -> list[dict[str, float]]:
+def _measure(function: Callable[..., dict[str, float]], name: str, cases: list[Case]) -> list[dict[str, float]]:
     found = []
     for case in cases:
         with jax.enable_x64(case.dtype == "float64"):

@@ -1,5 +1,6 @@
 """This package, through each of its interfaces."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -17,29 +18,30 @@ from .peers import rosenbrock
 
 
 def minimize(name: str, case: Case, problem: js.Problem | None = None) -> dict[str, float]:
-    problem, results = problem or case.problem(), []
+    options: Any = {"runs": case.runs, "max_evals": case.evaluations, "dtype": case.dtype}
+    problem = problem or case.problem()
+    return timed(lambda: js.minimize(problem, algorithm(name), **options).fun, case.runs * case.evaluations)
 
-    def solve() -> Any:
-        result = js.minimize(
-            problem, algorithm(name), runs=case.runs, max_evals=case.evaluations, dtype=case.dtype
+
+def compiled(name: str, case: Case) -> dict[str, float]:
+    """Like for like with a peer's compiled function: later calls do not look at the problem again."""
+    solver = functools.cache(
+        lambda: js.compile_runs(
+            case.problem(), algorithm(name), runs=case.runs, max_evals=case.evaluations, dtype=case.dtype
         )
-        results.append((result.about and result.about.compile_time, result.nfev.mean()))
-        return result.fun
-
-    times = timed(solve, case.runs)
-    return times | {"ns": times["ns"] / results[0][1], "compile": results[0][0] or 0.0}
+    )
+    times, result = timed(lambda: solver()().fun, case.runs), solver()()
+    return times | {"ns": times["ns"] / result.nfev.mean(), "compile": result.about.compile_time}  # type: ignore[union-attr]
 
 
 def one_core(name: str, case: Case) -> dict[str, float]:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    return minimize(name, case)
+    return compiled(name, case)
 
 
 def run_under_vmap(name: str, case: Case) -> dict[str, float]:
     problem, keys = case.problem(), jax.random.split(jax.random.key(0), case.runs)
-    batch = jax.jit(
-        jax.vmap(lambda key: js.run(problem, algorithm(name), key, max_evals=case.evaluations).fun)
-    )
+    batch = jax.jit(jax.vmap(lambda key: js.run(problem, algorithm(name), key, max_evals=case.evaluations).fun))
     return timed(lambda: batch(keys), case.runs * case.evaluations)
 
 
@@ -56,17 +58,13 @@ def from_python(name: str, case: Case) -> dict[str, float]:
 
 
 def from_python_vectorized(name: str, case: Case) -> dict[str, float]:
-    return minimize(
-        name, case, js.Problem.from_python(lambda x: rosenbrock(x.T), [(-5, 10)] * 30, vectorized=True)
-    )
+    return minimize(name, case, js.Problem.from_python(lambda x: rosenbrock(x.T), [(-5, 10)] * 30, vectorized=True))
 
 
 def study(name: str, case: Case) -> dict[str, float]:
     def solve() -> Any:
         with tempfile.TemporaryDirectory() as folder:
-            plan = js.Study(
-                case.problem(), algorithm(name), runs=case.runs, max_evals=case.evaluations, audit=False
-            )
+            plan = js.Study(case.problem(), algorithm(name), runs=case.runs, max_evals=case.evaluations, audit=False)
             return plan.run(folder).runs.fun
 
     return timed(solve, case.runs * case.evaluations)

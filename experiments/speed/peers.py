@@ -69,13 +69,9 @@ def evosax(name: str, case: Case) -> dict[str, float]:
     compiled = batch.lower(pieces[0]).compile()
     compiling = time.perf_counter() - started
     with concurrent.futures.ThreadPoolExecutor(parts) as pool:
-        best = timed(
-            lambda: np.concatenate(list(pool.map(lambda piece: np.asarray(compiled(piece)), pieces))), total
-        )
+        best = timed(lambda: np.concatenate(list(pool.map(lambda piece: np.asarray(compiled(piece)), pieces))), total)
     if parts > 1 and case.name == "rosenbrock":
-        best = min(
-            best, timed(lambda: batch(keys), total) | {"cold": best["cold"]}, key=lambda times: times["warm"]
-        )
+        best = min(best, timed(lambda: batch(keys), total) | {"cold": best["cold"]}, key=lambda times: times["warm"])
     return best | {"cold": best["cold"] + compiling, "compile": compiling}
 
 
@@ -86,11 +82,7 @@ def rosenbrock(x: np.ndarray) -> Any:
 def _pygmo(name: str, steps: int, seed: int) -> tuple[float, int]:
     import pygmo
 
-    solvers = {
-        "PSO": pygmo.pso,
-        "GWO": pygmo.gwo,
-        "DE": functools.partial(pygmo.de, F=0.6, variant=7, ftol=0, xtol=0),
-    }
+    solvers = {"PSO": pygmo.pso, "GWO": pygmo.gwo, "DE": functools.partial(pygmo.de, F=0.6, variant=7, ftol=0, xtol=0)}
     end = pygmo.algorithm(solvers[name](steps, seed=seed)).evolve(
         pygmo.population(pygmo.rosenbrock(30), POPULATION, seed=seed)
     )
@@ -101,9 +93,20 @@ def _scipy(name: str, steps: int, seed: int) -> tuple[float, int]:
     from scipy.optimize import differential_evolution
 
     found = differential_evolution(
-        rosenbrock, [(-5, 10)] * 30, strategy="rand1bin", maxiter=steps, popsize=1, tol=0, mutation=0.6, recombination=0.9,
-        seed=seed, polish=False, init="random", updating="deferred", vectorized=name == "DE",
-    )  # fmt: skip
+        rosenbrock,
+        [(-5, 10)] * 30,
+        strategy="rand1bin",
+        maxiter=steps,
+        popsize=1,
+        tol=0,
+        mutation=0.6,
+        recombination=0.9,
+        seed=seed,
+        polish=False,
+        init="random",
+        updating="deferred",
+        vectorized=name == "DE",
+    )
     return found.fun, POPULATION * (found.nit + 1)
 
 
@@ -117,12 +120,7 @@ def _mealpy(name: str, steps: int, seed: int) -> tuple[float, int]:
         return rosenbrock(x)
 
     module, kind = MEALPY[name].split(".")
-    problem = {
-        "obj_func": counted,
-        "bounds": mealpy.FloatVar([-5] * 30, [10] * 30),
-        "minmax": "min",
-        "log_to": None,
-    }
+    problem = {"obj_func": counted, "bounds": mealpy.FloatVar([-5] * 30, [10] * 30), "minmax": "min", "log_to": None}
     best = getattr(getattr(mealpy, module), kind)(epoch=steps, pop_size=POPULATION).solve(problem, seed=seed)
     return best.target.fitness, calls[0]
 
@@ -131,9 +129,7 @@ def _in_processes(one_run: Callable[..., tuple[float, int]], name: str, case: Ca
     """A process a core, started and warmed before the clock."""
     with multiprocessing.get_context("spawn").Pool(min(cores(), case.runs)) as pool:
         task = functools.partial(one_run, name, case.steps)
-        evaluations = (
-            np.mean([calls for _, calls in pool.map(task, range(min(cores(), case.runs)))]) * case.runs
-        )
+        evaluations = np.mean([calls for _, calls in pool.map(task, range(min(cores(), case.runs)))]) * case.runs
         return timed(lambda: [value for value, _ in pool.map(task, range(case.runs))], evaluations)
 
 
@@ -144,11 +140,8 @@ def c(name: str, case: Case) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         program = str(Path(folder) / "pso")
         subprocess.run(
-            ["cc", "-O3", "-march=native", "-fopenmp", Path(__file__).with_name("pso.c"), "-o", program],
-            check=True,
+            ["cc", "-O3", "-march=native", "-fopenmp", Path(__file__).with_name("pso.c"), "-o", program], check=True
         )
-        outputs = [
-            subprocess.check_output([program, str(case.runs), str(case.steps)]).split() for _ in range(15)
-        ]
+        outputs = [subprocess.check_output([program, str(case.runs), str(case.steps)]).split() for _ in range(15)]
     warm, median = min((float(seconds), float(value)) for seconds, value in outputs)
     return {"warm": warm, "ns": 1e9 * warm / (case.runs * case.evaluations), "median": median}

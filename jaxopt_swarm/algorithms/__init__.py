@@ -21,26 +21,7 @@ from .shade import LSHADE, SHADE
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     kind.__name__: kind
-    for kind in (
-        Auto,
-        COA,
-        MCOA,
-        ED,
-        CAED,
-        PSO,
-        GWO,
-        AOA,
-        DBO,
-        GJO,
-        SCSO,
-        BKA,
-        SABO,
-        CS,
-        DE,
-        SHADE,
-        LSHADE,
-        CMAES,
-    )
+    for kind in (Auto, COA, MCOA, ED, CAED, PSO, GWO, AOA, DBO, GJO, SCSO, BKA, SABO, CS, DE, SHADE, LSHADE, CMAES)
 }
 __all__ = ["ALGORITHMS", "Polish", "Repair", "get"]
 

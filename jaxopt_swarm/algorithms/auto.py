@@ -17,7 +17,7 @@ from ..core.ranking import Epsilon, FeasibleFirst, Fit, excess
 from ..core.settings import count
 from . import cmaes
 from .hybrids import pick_infeasible
-from .local.chart import MAX_DENSE
+from .local.chart import MAX_DENSE, allowance
 from .local.search import can_search, local_search
 from .shade import LSHADE, Generation
 
@@ -32,7 +32,7 @@ class Stage(enum.IntEnum):
     POLISH = 6  # a local search from L-SHADE's best
 
 
-_ADAPT_SHARE = 0.35
+_ADAPT_SHARE = 0.35  # of the run, for CMA-ES unless it is converging
 
 
 class _Balanced(Epsilon):
@@ -66,7 +66,10 @@ def _local_searches(ctx: Context) -> bool:
 
 
 def _enter(state: Agenda, ctx: Context, stage: Stage) -> Agenda:
-    """Begin multistart or L-SHADE, with its share of what is left."""
+    """Begin multistart or L-SHADE, with its share of what is left.
+
+    Multistart gets about 250 gradients' worth, and all of the last sixth. L-SHADE leaves 60 for its polish.
+    """
     now, gradient = ctx.progress, (ctx.dim + 1) / ctx.scene.limits.max_evals
     if stage == Stage.MULTISTART:
         share = jnp.clip(250 * gradient, 0.03, 0.5) if state.strategy is None else 0.15
@@ -90,8 +93,7 @@ def _ranked(state: Agenda, ctx: Context) -> Context:
     if not isinstance(ctx.scene.ranking, FeasibleFirst):
         return ctx.view(window=state.window)
     return ctx.view(
-        window=state.window,
-        ranking=_Balanced(weights=state.weights, allowed=state.allowed, until=0.8, power=7),
+        window=state.window, ranking=_Balanced(weights=state.weights, allowed=state.allowed, until=0.8, power=7)
     )
 
 
@@ -118,12 +120,10 @@ class Auto(Algorithm):
     def sized(self, model: Model, max_evals: int) -> Self:
         size = min(18 * model.dim, 250, max_evals / 200)
         size = 10 * 1.5 ** round(math.log(max(size, 10) / 10, 1.5))  # few sizes, so few programs
-        offspring = (4 + int(3 * math.log(model.dim))) * (
-            1 + (max_evals > 900 * model.dim) + 2 * (max_evals > 3000 * model.dim)
-        )
+        plenty = 4 if max_evals > 3000 * model.dim else 2 if max_evals > 900 * model.dim else 1
+        offspring = plenty * cmaes.default_population(model.dim)  # more of them smooth out a rugged landscape
         return self.replace(
-            population=self.population or max(4, min(int(size), max_evals)),
-            offspring=self.offspring or offspring,
+            population=self.population or max(4, min(int(size), max_evals)), offspring=self.offspring or offspring
         )
 
     def positions(self, state: Agenda) -> Array:
@@ -138,9 +138,7 @@ class Auto(Algorithm):
         smooth = _local_searches(ctx) and not model.constraints and not model.space.discrete.any()
         strategy = cmaes.CMAES().centred(ctx, x[0], none) if smooth and 1 < ctx.dim <= MAX_DENSE else None
         weights = jnp.ones(model.constraints, ctx.dtype)
-        return Agenda(
-            jnp.int32(Stage.RESTART), (zero, zero), shade, weights, zero, strategy, no, no, none, none
-        ), ctx
+        return Agenda(jnp.int32(Stage.RESTART), (zero, zero), shade, weights, zero, strategy, no, no, none, none), ctx
 
     def step(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
         actions = dict.fromkeys(Stage, self._search if _local_searches(ctx) else self._restart)
@@ -155,14 +153,10 @@ class Auto(Algorithm):
         """With a new population, and the constraints' scales taken from it."""
         missed = excess(first.values.g, first.values.h, ctx.scene.model.tolerance)
         counted = (missed > 0) & jnp.isfinite(missed)
-        typical = jnp.log(jnp.where(counted, missed, 1)).sum(0) / jnp.maximum(
-            counted.sum(0, dtype=ctx.dtype), 1
-        )
+        typical = jnp.log(jnp.where(counted, missed, 1)).sum(0) / jnp.maximum(counted.sum(0, dtype=ctx.dtype), 1)
         state = state._replace(weights=jnp.exp(-typical))
         fit = _ranked(state, ctx).score(first.values, first.fit.f < np.inf)
-        return state._replace(
-            shade=LSHADE().founded(Population(first.z, fit)), allowed=Epsilon(0.4).level(fit)
-        )
+        return state._replace(shade=LSHADE().founded(Population(first.z, fit)), allowed=Epsilon(0.4).level(fit))
 
     def _restart(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
         opening, fresh = ctx.nit == 0, ctx.low + ctx.draws(key).uniform(*state.shade.x.shape) * ctx.width
@@ -170,9 +164,7 @@ class Auto(Algorithm):
         state = _enter(self._founded(state, ctx, first), ctx, Stage.EVOLVE)
         if state.strategy is not None:
             strategy = cmaes.CMAES().centred(ctx, ctx.best_x, jnp.int32(0))
-            return choose(
-                opening, state._replace(stage=jnp.int32(Stage.ADAPT), strategy=strategy), state
-            ), ctx
+            return choose(opening, state._replace(stage=jnp.int32(Stage.ADAPT), strategy=strategy), state), ctx
         return choose(opening & _local_searches(ctx), _enter(state, ctx, Stage.MULTISTART), state), ctx
 
     def _evolve(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
@@ -181,9 +173,8 @@ class Auto(Algorithm):
 
         def level(values: Array) -> Array:
             # Stopping well short of rounding leaves the last digits, and the side of a boundary, to the polish.
-            return jnp.where(alive, abs(values - values[0]), 0).max() <= np.finfo(
-                ctx.dtype
-            ).eps ** 0.55 * abs(values[0])
+            tolerance = np.finfo(ctx.dtype).eps ** 0.55 * abs(values[0])
+            return jnp.where(alive, abs(values - values[0]), 0).max() <= tolerance
 
         converged = level(shade.fit.f) & level(shade.fit.violation)
         stage = jnp.where(converged | (inner.progress >= 1), Stage.POLISH, Stage.EVOLVE)
@@ -201,12 +192,9 @@ class Auto(Algorithm):
         ripe = cmaes.exhausted(strategy) | (spread < 1e-4) | late
         over = state.refined & (cmaes.exhausted(strategy) | (spread < 1e-13) | (late & (spread > 3e-3)))
         state = state._replace(
-            strategy=strategy,
-            stage=jnp.where(ripe & ~state.refined, Stage.REFINE, state.stage).astype(np.int32),
+            strategy=strategy, stage=jnp.where(ripe & ~state.refined, Stage.REFINE, state.stage).astype(np.int32)
         )
-        return lax.cond(
-            over, lambda: self._after_adapting(state, ctx, draw.uniform(ctx.dim)), lambda: state
-        ), ctx
+        return lax.cond(over, lambda: self._after_adapting(state, ctx, draw.uniform(ctx.dim)), lambda: state), ctx
 
     def _after_adapting(self, state: Agenda, ctx: Context, unit: Array) -> Agenda:
         strategy = cmaes.CMAES().centred(ctx, ctx.low + unit * ctx.width, jnp.int32(0))
@@ -218,33 +206,30 @@ class Auto(Algorithm):
         members, size = Population(state.shade.x, state.shade.fit), len(state.shade.x)
         multistart, repair = state.stage == Stage.MULTISTART, state.stage == Stage.REPAIR
         ranked = take(inner.order(members.fit), jnp.where(multistart, jnp.minimum(turn // 2, size - 1), 0))
-        i, unit = (
-            jnp.where(repair, pick_infeasible(members, draw.uniform(size))[0], ranked),
-            draw.uniform(ctx.dim),
-        )
-        z = jnp.where(
-            multistart & ((turn % 2 == 1) | (turn >= size) | state.evolved),
-            ctx.low + unit * ctx.width,
-            take(members.x, i),
-        )
-        z = jnp.where(multistart & ((turn % 3 == 2) | state.evolved & (turn % 3 == 1)), _kick(ctx, draw), z)
+        i, unit = jnp.where(repair, pick_infeasible(members, draw.uniform(size))[0], ranked), draw.uniform(ctx.dim)
+        # Multistart takes turns: the next best member, a random point, a kick from the best point.
+        anywhere = multistart & ((turn % 2 == 1) | (turn >= size) | state.evolved)
+        nearby = multistart & ((turn % 3 == 2) | state.evolved & (turn % 3 == 1))
+        z = jnp.where(nearby, _kick(ctx, draw), jnp.where(anywhere, ctx.low + unit * ctx.width, take(members.x, i)))
         if state.strategy is not None:
             z = jnp.where(state.stage == Stage.REFINE, cmaes.in_box(ctx, state.strategy.mean), z)
 
         inner, start = inner.view(window=(-1, 0)).sample(z)  # past its window, epsilon is 0
         logs = ~multistart | (turn % 4 != 1)
-        inner, end, helped = local_search(inner, draw.key(), start, ctx.scene.limits.max_evals, logs, repair)
+        idle = (state.stage == Stage.ADAPT) | (state.stage == Stage.RESTART) | (state.stage == Stage.EVOLVE)
+        inner, end, helped = local_search(inner, draw.key(), start, allowance(ctx, ~idle), logs, repair)
         ctx, useless = ctx.resume(inner), jnp.where(helped, 0, state.useless + multistart)
         members = choose(repair, put(members, i, take(members, i).improved(inner, end.z, end.fit)), members)
-        following = np.int32([0, Stage.ADAPT, Stage.MULTISTART, 0, 0, Stage.EVOLVE, 0])
+        following = jnp.where(multistart, Stage.MULTISTART, jnp.where(repair, Stage.EVOLVE, Stage.ADAPT))
         after = state._replace(
-            stage=take(jnp.asarray(following), state.stage), shade=state.shade._replace(x=members.x, fit=members.fit),
-            refined=jnp.asarray(True), searches=turn + multistart, useless=useless,
-        )  # fmt: skip
+            stage=following.astype(np.int32),
+            shade=state.shade._replace(x=members.x, fit=members.fit),
+            refined=jnp.asarray(True),
+            searches=turn + multistart,
+            useless=useless,
+        )
         if state.strategy is not None:
-            after = choose(
-                (state.stage == Stage.REFINE) & helped, self._after_adapting(after, ctx, unit), after
-            )
+            after = choose((state.stage == Stage.REFINE) & helped, self._after_adapting(after, ctx, unit), after)
         spent = multistart & ((ctx.progress >= state.window[1]) | (useless >= 4))
         onwards = choose(
             state.evolved, after._replace(stage=jnp.int32(Stage.RESTART)), _enter(after, ctx, Stage.EVOLVE)

@@ -51,7 +51,5 @@ class BKA(Algorithm):
             peer = choose(k > i, take(state.fit, k), take(kites.fit, k))
             return x + take(jumps, i) * jnp.where(ctx.better(fit, peer), x - b, b - 2 * cosine * x)
 
-        kites, ctx = (
-            Population(state.x, state.fit).improved(ctx, attack.z, attack.fit).in_turn(ctx, migration)
-        )
+        kites, ctx = Population(state.x, state.fit).improved(ctx, attack.z, attack.fit).in_turn(ctx, migration)
         return Kites(*kites, r), ctx

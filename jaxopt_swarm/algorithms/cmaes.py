@@ -8,12 +8,16 @@ import numpy as np
 from jax import Array, lax
 
 from ..core.algorithm import Algorithm
-from ..core.arrays import choose, dot, materialize, take
+from ..core.arrays import dot, materialize, take
 from ..core.context import Context
 from ..core.linalg import cholesky
 from ..core.model import Model
 from ..core.random import Draws
 from ..core.settings import count, number
+
+
+def default_population(dim: int) -> int:
+    return 4 + int(3 * math.log(dim))
 
 
 class Strategy(NamedTuple):
@@ -74,7 +78,7 @@ class CMAES(Algorithm):
     doublings: int = count(3, 0, 10)
 
     def sized(self, model: Model, max_evals: int) -> Self:
-        return self.replace(population=self.population or 4 + int(3 * math.log(model.dim)))
+        return self.replace(population=self.population or default_population(model.dim))
 
     def info(self, state: Strategy) -> dict[str, Array]:
         return {"restarts": state.restarts}
@@ -89,15 +93,7 @@ class CMAES(Algorithm):
         mean = (x - ctx.low) / jnp.where(ctx.width > 0, ctx.width, 1)
         eye, zero = jnp.eye(ctx.dim, dtype=ctx.dtype), jnp.zeros_like(mean)
         return Strategy(
-            mean,
-            jnp.asarray(self.sigma, ctx.dtype),
-            eye,
-            eye,
-            zero,
-            zero,
-            jnp.int32(0),
-            jnp.int32(0),
-            restarts,
+            mean, jnp.asarray(self.sigma, ctx.dtype), eye, eye, zero, zero, jnp.int32(0), jnp.int32(0), restarts
         )
 
     def step(self, state: Strategy, ctx: Context, key: Array) -> tuple[Strategy, Context]:
@@ -112,9 +108,7 @@ class CMAES(Algorithm):
         else:
             state, ctx = generation(state, ctx, ctx.draws(key), [first])
         start = ctx.low + draw.uniform(ctx.dim) * ctx.width
-        return lax.cond(
-            exhausted(state), lambda: self.centred(ctx, start, state.restarts + 1), lambda: state
-        ), ctx
+        return lax.cond(exhausted(state), lambda: self.centred(ctx, start, state.restarts + 1), lambda: state), ctx
 
 
 def in_box(ctx: Context, unit: Array) -> Array:
@@ -143,7 +137,7 @@ def generation(state: Strategy, ctx: Context, draw: Draws, sizes: list[int]) -> 
     z = materialize(draw.normal(slots, n))
     y = dot(z, state.factor.T)
     ctx, fit = ctx.evaluate(
-        in_box(ctx, state.mean + state.sigma * y), where=np.arange(slots) < size if len(sizes) > 1 else None
+        in_box(ctx, state.mean + state.sigma * y), where=size > np.arange(slots) if len(sizes) > 1 else None
     )
     rank = ctx.rank(fit)
     weights = materialize(take(jnp.asarray(c.weights), rank))
@@ -154,28 +148,18 @@ def generation(state: Strategy, ctx: Context, draw: Draws, sizes: list[int]) -> 
     age = state.age + 1
     steady = length < (1.4 + 2 / (n + 1)) * jnp.sqrt(1 - (1 - c.sigma) ** (2 * age.astype(ctx.dtype)))
     gain = c.path * (2 - c.path)
-    path = materialize(
-        (1 - c.path) * state.covariance_path + jnp.where(steady, jnp.sqrt(gain * c.mass), 0) * y_mean
-    )
+    path = materialize((1 - c.path) * state.covariance_path + jnp.where(steady, jnp.sqrt(gain * c.mass), 0) * y_mean)
     decay = 1 + c.rank_one * (jnp.where(steady, 0, gain) - 1) - c.rank_mu * c.weights.sum()
     weights = materialize(c.rank_mu * jnp.where(weights < 0, weights * n / (z**2).sum(1), weights))
-    covariance = (
-        decay * state.covariance + c.rank_one * path[:, None] * path + dot((weights[:, None] * y).T, y)
-    )
+    covariance = decay * state.covariance + c.rank_one * path[:, None] * path + dot((weights[:, None] * y).T, y)
 
     lag = max(1, int(0.5 / (n * (table[-1].rank_one + table[-1].rank_mu))))
-    factor = (
-        lax.cond(age % lag == 0, cholesky, lambda _: state.factor, covariance)
-        if lag > 1
-        else cholesky(covariance)
-    )
+    factor = lax.cond(age % lag == 0, cholesky, lambda _: state.factor, covariance) if lag > 1 else cholesky(covariance)
     sigma = state.sigma * jnp.exp(jnp.minimum(c.sigma / c.damping * (length - 1), 1))
     best, typical = (take(fit, jnp.argmax(rank == place)) for place in (0, 3 * size // 4))
-    tied = (typical.violation == best.violation) & (
-        typical.f - best.f <= 16 * np.finfo(ctx.dtype).eps * abs(best.f)
-    )
+    tied = (typical.violation == best.violation) & (typical.f - best.f <= 16 * np.finfo(ctx.dtype).eps * abs(best.f))
     moved = Strategy(
         state.mean + state.sigma * y_mean, sigma, covariance, factor, sigma_path, path, age,
-        choose(tied, state.flat + 1, np.int32(0)), state.restarts,
+        jnp.where(tied, state.flat + 1, 0), state.restarts,
     )  # fmt: skip
     return moved._replace(sigma=sigma / jnp.maximum(spread(moved), 1)), ctx

@@ -86,7 +86,7 @@ class COA(Algorithm):
         return {"mothers": state.mothers}
 
     def positions(self, state: Flock) -> Array:
-        return choose(np.arange(len(state.x)) < state.size, state.x, np.nan)  # type: ignore[arg-type]
+        return jnp.where(jnp.arange(len(state.x))[:, None] < state.size, state.x, np.nan)
 
     def init(self, ctx: Context, key: Array) -> tuple[Flock, Context]:
         draw = ctx.draws(key)
@@ -97,7 +97,7 @@ class COA(Algorithm):
         return Flock(x, jnp.int32(self.population), alpha, jnp.int32(0), alpha, draw.uniform()), ctx
 
     def step(self, state: Flock, ctx: Context, key: Array) -> tuple[Flock, Context]:
-        draw, slots = ctx.draws(key), np.arange(len(state.x), dtype=np.int32)
+        draw, slots = ctx.draws(key), jnp.arange(len(state.x), dtype=np.int32)
         alpha = state.alpha * self.shrink((ctx.nit + 1).astype(ctx.dtype))
         clutch = self.min_eggs + draw.integers(self._clutch + 1 - self.min_eggs, len(slots))
         clutch = jnp.where(slots < state.size, clutch, 0)
@@ -118,16 +118,12 @@ class COA(Algorithm):
         flight, chaos = self._flight(draw, goal - x, state.chaos)
         last = jnp.argmax(listed)
         x = choose(
-            slots == jnp.argmax(jnp.where(slots == last, -1, listed)),
-            draw.uniform(ctx.dim) * ctx.best_x,
-            x + flight,
+            slots == jnp.argmax(jnp.where(slots == last, -1, listed)), draw.uniform(ctx.dim) * ctx.best_x, x + flight
         )
         x = ctx.clip(choose(slots == last, ctx.best_x, x))
         return Flock(x, size, alpha, mothers, alpha / state.size.astype(ctx.dtype), chaos), ctx
 
-    def _lay(
-        self, ctx: Context, draw: Draws, mothers: Array, clutch: Array, radius: Array
-    ) -> tuple[Array, Array]:
+    def _lay(self, ctx: Context, draw: Draws, mothers: Array, clutch: Array, radius: Array) -> tuple[Array, Array]:
         """The eggs of some mothers, mother by mother, and which of them exist."""
         k = np.arange(self._clutch, dtype=np.int32)
         angles = 2 * np.pi * k / np.maximum(np.arange(self._clutch + 1)[:, None] - 1, 1)
@@ -136,7 +132,7 @@ class COA(Algorithm):
         cos, sin = materialize(((length * cos)[..., None], (length * sin)[..., None]))
         offset = jnp.where(draw.uniform(*length.shape, ctx.dim) < 0.5, sin - cos, sin + cos)
         eggs = ctx.clip(mothers[:, None] + offset * self.reach(ctx))
-        laid = k < clutch[:, None]
+        laid = clutch[:, None] > k
 
         def repeats(eggs: Array) -> Array:
             return ((eggs[:, :, None] == eggs[:, None]).all(-1) & (k[:, None] > k)).any(-1)
@@ -187,9 +183,7 @@ class COA(Algorithm):
         if self.clusters == 1:
             return take(flock.x, ctx.argbest(flock.fit)), jnp.where(alive, place, -1)
         group = kmeans(flock.x, alive, spread_seeds(flock.x, alive, draw.uniform(self.clusters, len(alive))))
-        means = jax.tree.map(
-            lambda value: group_means(value[:, None], group, self.clusters, np.inf)[:, 0], flock.fit
-        )
+        means = jax.tree.map(lambda value: group_means(value[:, None], group, self.clusters, np.inf)[:, 0], flock.fit)
         fit = choose(group == ctx.argbest(means), flock.fit, jax.tree.map(lambda _: np.inf, flock.fit))
         return take(flock.x, ctx.argbest(fit)), jnp.where(alive, group * len(place) + place, -1)
 
@@ -201,9 +195,7 @@ class COA(Algorithm):
             turn = draw.signed(size)
         else:
             # Rounding can drop the orbit onto the map's fixed point 0, so it is kept off the ends.
-            chaos, orbit = lax.scan(
-                lambda c, _: (jnp.clip(4 * c * (1 - c), 1e-6, 1 - 1e-6), c), chaos, length=size
-            )
+            chaos, orbit = lax.scan(lambda c, _: (jnp.clip(4 * c * (1 - c), 1e-6, 1 - 1e-6), c), chaos, length=size)
             turn = 2 * orbit - 1
 
         def norm(v: Array) -> Array:

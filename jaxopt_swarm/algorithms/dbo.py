@@ -50,21 +50,15 @@ class DBO(Algorithm):
 
         earlier, worst = state.earlier[: ends[0]], take(state.latest.x, ctx.argworst(state.latest.fit))
         rolled = 0.3 * abs(rollers - worst) + jnp.where(draw.uniform(ends[0], 1) < 0.9, 0.1, -0.1) * earlier
-        danced = take(jnp.asarray(_TANGENTS, ctx.dtype), draw.integers(180, ends[0], 1)) * abs(
-            rollers - earlier
-        )
+        danced = take(jnp.asarray(_TANGENTS, ctx.dtype), draw.integers(180, ends[0], 1)) * abs(rollers - earlier)
         ctx, first = ctx.sample(rollers + jnp.where(draw.uniform() < 0.9, rolled, danced))
 
         moved = Population(first.z, first.fit)
         latest = join(moved, Population(state.latest.x[ends[0] :], state.latest.fit[ends[0] :]))
         c = materialize(take(latest.x, ctx.argbest(latest.fit)))
-        c_low, c_high, g_low, g_high = ctx.clip(
-            jnp.stack([(1 - r) * c, (1 + r) * c, (1 - r) * g, (1 + r) * g])
-        )
+        c_low, c_high, g_low, g_high = ctx.clip(jnp.stack([(1 - r) * c, (1 + r) * c, (1 - r) * g, (1 + r) * g]))
         bred = (
-            c
-            + draw.uniform(*breeders.shape) * (breeders - c_low)
-            + draw.uniform(*breeders.shape) * (breeders - c_high)
+            c + draw.uniform(*breeders.shape) * (breeders - c_low) + draw.uniform(*breeders.shape) * (breeders - c_high)
         )
         bred = jnp.minimum(c_high, jnp.maximum(c_low, bred))
         foraged = (

@@ -77,9 +77,7 @@ class ED(Algorithm):
             trial, place = Population(sample.z, sample.fit), jnp.where(phase == TASK, worst, i)
             old = take(members, place)
             hired = (phase == TASK) | ((phase != STRUCTURE) & ~ctx.better(old.fit, trial.fit))
-            leads = (phase == TASK) | (
-                (hired | (phase == STRUCTURE)) & ~ctx.better(state.guide.fit, trial.fit)
-            )
+            leads = (phase == TASK) | ((hired | (phase == STRUCTURE)) & ~ctx.better(state.guide.fit, trial.fit))
             members = put(members, place, materialize(choose(hired, trial, old)))
             return Enterprise(*members, choose(leads, trial, state.guide)), ctx
 
@@ -111,9 +109,7 @@ class CAED(ED):
         if not self.tent:
             return super().unit_start(ctx, key)
         seeds = ctx.draws(key).uniform(self.population)
-        return lax.scan(lambda y, _: (jnp.where(y < 0.3, y / 0.3, (1 - y) / 0.7), y), seeds, length=ctx.dim)[
-            1
-        ].T
+        return lax.scan(lambda y, _: (jnp.where(y < 0.3, y / 0.3, (1 - y) / 0.7), y), seeds, length=ctx.dim)[1].T
 
     def peer_weight(self, progress: Array) -> Array | float:
         return 1 - 0.6 * progress if self.weight else 1.0
@@ -125,10 +121,7 @@ class CAED(ED):
             return state, ctx
         eta, chosen = (1 + jnp.sqrt(t)) ** 10, None
         if self.reading == "literal":
-            eta, chosen = (
-                jnp.ones_like(t),
-                (t >= 0.7) & (ctx.rank(state.fit) < math.ceil(self.population / 10)),
-            )
+            eta, chosen = (jnp.ones_like(t), (t >= 0.7) & (ctx.rank(state.fit) < math.ceil(self.population / 10)))
         centre = ctx.low / 2 + ctx.high / 2
         ctx, image = ctx.sample(centre + (centre - state.x) / eta, where=chosen)
         members = Population(state.x, state.fit).improved(ctx, image.z, image.fit, ties=True)

@@ -23,7 +23,5 @@ class GJO(Led):
 
     def move(self, x: Array, leaders: list[Array], progress: Array, draw: Draws) -> Array:
         energy, levy = 1.5 * (1 - progress) * draw.signed(*x.shape), 0.05 * draw.levy(*x.shape)
-        male, female = (
-            w - energy * abs(jnp.where(abs(energy) < 1, levy * w - x, w - levy * x)) for w in leaders
-        )
+        male, female = (w - energy * abs(jnp.where(abs(energy) < 1, levy * w - x, w - levy * x)) for w in leaders)
         return (male + female) / 2

@@ -13,7 +13,7 @@ from ..core.checks import MAX_COUNT
 from ..core.context import Context
 from ..core.model import Model
 from ..core.settings import count, number
-from .local.chart import MAX_DENSE, Chart
+from .local.chart import MAX_DENSE, Chart, allowance
 from .local.descent import descend
 from .local.search import MAX_CONSTRAINED, can_search, local_search
 from .local.sqp import sqp
@@ -25,9 +25,7 @@ class Wrapper(Algorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.algorithm, Algorithm):
-            raise TypeError(
-                f"{type(self).__name__} wraps an algorithm, such as js.DE(), got {self.algorithm!r}."
-            )
+            raise TypeError(f"{type(self).__name__} wraps an algorithm, such as js.DE(), got {self.algorithm!r}.")
 
     @property
     def first_evaluations(self) -> int:
@@ -43,9 +41,7 @@ class Wrapper(Algorithm):
 
     def refuse_unrolling(self, ctx: Context) -> None:
         if ctx.scene.unrolled:
-            raise ValueError(
-                f'The steps of {type(self).__name__} cannot be differentiated. Use gradient="implicit".'
-            )
+            raise ValueError(f'The steps of {type(self).__name__} cannot be differentiated. Use gradient="implicit".')
 
 
 class Polishing(NamedTuple):
@@ -84,9 +80,7 @@ class Polish(Wrapper):
 
     def _inner(self, ctx: Context) -> Context:
         limits = ctx.scene.limits
-        evals = jnp.maximum(
-            limits.max_evals - (self.share * limits.max_evals).astype(np.int32), self.first_evaluations
-        )
+        evals = jnp.maximum(limits.max_evals - (self.share * limits.max_evals).astype(np.int32), self.first_evaluations)
         evals = jnp.where(limits.max_evals == MAX_COUNT, limits.max_evals, evals)
         return ctx.view(limits=limits._replace(max_evals=evals, max_iters=limits.max_iters - 1))
 
@@ -104,12 +98,10 @@ class Polish(Wrapper):
             search, inner = self.algorithm.step(state.search, self._inner(ctx), key)
             search = jax.tree.map(lambda new, old: new.astype(old.dtype), search, state.search)
             after, outer = self._outer(ctx, search, inner)
-            return after._replace(
-                searching=after.searching & (ctx.nit + 2 < ctx.scene.limits.max_iters)
-            ), outer
+            return after._replace(searching=after.searching & (ctx.nit + 2 < ctx.scene.limits.max_iters)), outer
 
         def polish() -> tuple[Polishing, Context]:
-            model, best, until = ctx.scene.model, ctx.tally.answer, ctx.scene.limits.max_evals
+            model, best, until = ctx.scene.model, ctx.tally.answer, allowance(ctx, ~state.searching)
             if self.optimizer is None and (model.constraints or model.space.discrete.any()):
                 return state, local_search(ctx, key, best, until)[0].stop()
             return state, descend(ctx, best, Chart.of(model.space, False), until, self.optimizer)[0].stop()
@@ -150,19 +142,16 @@ class Repair(Wrapper):
         members = self.members(state)
         pool = members or Population(ctx.best_x[None], ctx.best_fit[None])
         i, found = pick_infeasible(pool, draw.uniform(len(pool.x)))
+        due = found & (ctx.nit % self.every == 0) & ctx.running
 
         def repair() -> tuple[Any, Context]:
             inner, start = ctx.sample(take(pool.x, i))
-            inner, point, _, _ = sqp(
-                inner, start, Chart.of(ctx.scene.model.space, False), ctx.scene.limits.max_evals, True
-            )
+            inner, point, _, _ = sqp(inner, start, Chart.of(ctx.scene.model.space, False), allowance(ctx, due), True)
             if members is None:
                 return state, inner
-            return self.with_members(
-                state, put(pool, i, take(pool, i).improved(inner, point.z, point.fit))
-            ), inner
+            return self.with_members(state, put(pool, i, take(pool, i).improved(inner, point.z, point.fit))), inner
 
-        return lax.cond(found & (ctx.nit % self.every == 0) & ctx.running, repair, lambda: (state, ctx))
+        return lax.cond(due, repair, lambda: (state, ctx))
 
 
 def pick_infeasible(members: Population, luck: Array) -> tuple[Array, Array]:

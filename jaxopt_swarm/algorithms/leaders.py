@@ -33,10 +33,7 @@ def _offer(leaders: list[Population], pack: Population, ctx: Context) -> list[Po
 
     records = [(lax.stop_gradient(ctx.keys(leader.fit)), np.int32(-1)) for leader in leaders]
     records = lax.fori_loop(np.int32(0), np.int32(len(pack.x)), offer, records)
-    return [
-        choose(i < 0, old, take(pack, jnp.maximum(i, 0)))
-        for old, (_, i) in zip(leaders, records, strict=True)
-    ]
+    return [choose(i < 0, old, take(pack, jnp.maximum(i, 0))) for old, (_, i) in zip(leaders, records, strict=True)]
 
 
 class Led(Algorithm):
@@ -53,7 +50,5 @@ class Led(Algorithm):
 
     def step(self, state: Pack, ctx: Context, key: Array) -> tuple[Pack, Context]:
         leaders = materialize(_offer(state.leaders, Population(state.x, state.fit), ctx))
-        ctx, moved = ctx.sample(
-            self.move(state.x, [leader.x for leader in leaders], ctx.progress, ctx.draws(key))
-        )
+        ctx, moved = ctx.sample(self.move(state.x, [leader.x for leader in leaders], ctx.progress, ctx.draws(key)))
         return Pack(moved.z, moved.fit, leaders), ctx

@@ -30,9 +30,7 @@ class SCSO(Algorithm):
         s = 2 * (1 - ctx.progress)
         r, searching = materialize((s * draw.uniform(size, 1), abs(s * draw.signed(size)) > 1))
         u, pick = materialize((draw.uniform(size, dim), draw.uniform(size, dim)))
-        k = materialize(
-            ((jnp.sqrt(1 + 4 * 360 * 361 * pick) - 1) / 2).astype(np.int32)
-        )  # the roulette's inverse
+        k = materialize(((jnp.sqrt(1 + 4 * 360 * 361 * pick) - 1) / 2).astype(np.int32))  # the roulette's inverse
         attack = materialize(g - r * abs(u * g - x) * take(jnp.asarray(_COSINES, ctx.dtype), k))
 
         def move(i: Array, x: Array) -> Array:
@@ -42,8 +40,6 @@ class SCSO(Algorithm):
 
             return put(x, i, lax.cond(take(searching, i), search, lambda: take(attack, i)))
 
-        x = lax.cond(
-            searching.any(), lambda: lax.fori_loop(np.int32(0), np.int32(size), move, x), lambda: attack
-        )
+        x = lax.cond(searching.any(), lambda: lax.fori_loop(np.int32(0), np.int32(size), move, x), lambda: attack)
         ctx, moved = ctx.sample(x)
         return Population(moved.z, moved.fit), ctx

@@ -50,9 +50,7 @@ class SHADE(Algorithm):
 
     def sized(self, model: Model, max_evals: int) -> Self:
         factor, least, most = self.members_per_variable
-        return self.replace(
-            population=self.population or max(4, min(max(factor * model.dim, least), most, max_evals))
-        )
+        return self.replace(population=self.population or max(4, min(max(factor * model.dim, least), most, max_evals)))
 
     def init(self, ctx: Context, key: Array) -> tuple[Generation, Context]:
         ctx, x, fit = ctx.populate(key, self.first_evaluations)
@@ -72,18 +70,14 @@ class SHADE(Algorithm):
 
         def short() -> tuple[Generation, Context]:  # most generations are small, and need not pay for padding
             head = jax.tree.map(lambda leaf: leaf[: slots // 4], (state.x, state.fit, state.archive))
-            new, after = self._generation(
-                state._replace(x=head[0], fit=head[1], archive=head[2]), ctx, key, size
-            )
+            new, after = self._generation(state._replace(x=head[0], fit=head[1], archive=head[2]), ctx, key, size)
             return jax.tree.map(
                 lambda old, part: lax.dynamic_update_slice(old, part, (0,) * old.ndim), state, new
             ), after
 
         return lax.cond(state.size <= slots // 4, short, lambda: self._generation(state, ctx, key, size))
 
-    def _generation(
-        self, state: Generation, ctx: Context, key: Array, size: Array
-    ) -> tuple[Generation, Context]:
+    def _generation(self, state: Generation, ctx: Context, key: Array, size: Array) -> tuple[Generation, Context]:
         draw, slots = ctx.draws(key), len(state.x)
         index, members = np.arange(slots, dtype=np.int32), Population(state.x, state.fit)
         order = ctx.order(members.fit)
@@ -95,9 +89,7 @@ class SHADE(Algorithm):
         centre = take(state.memory, draw.integers(self.memory, slots))
         scale = centre[:, 0] + 0.1 * draw.cauchy(3, slots)
         scale = jnp.where(scale[0] > 0, scale[0], jnp.where(scale[1] > 0, scale[1], abs(scale[2])))
-        scale, rate = materialize(
-            (jnp.minimum(scale, 1), jnp.clip(centre[:, 1] + 0.1 * draw.normal(slots), 0, 1))
-        )
+        scale, rate = materialize((jnp.minimum(scale, 1), jnp.clip(centre[:, 1] + 0.1 * draw.normal(slots), 0, 1)))
 
         elite = jnp.maximum(jnp.round(self.greed * size), 2).astype(ctx.dtype)
         leader, (a, b) = take(x, take(order, draw.integers(elite, slots))), draw.others(size, slots, 2)
@@ -107,7 +99,7 @@ class SHADE(Algorithm):
         mutant = jnp.where(
             mutant < ctx.low, (x + ctx.low) / 2, jnp.where(mutant > ctx.high, (x + ctx.high) / 2, mutant)
         )
-        alive = None if self.final_population is None else index < size
+        alive = None if self.final_population is None else size > index
         ctx, trial = ctx.sample(binomial_crossover(draw, x, mutant, rate[:, None]), where=alive)
 
         won = materialize(ctx.better(trial.fit, members.fit))
@@ -131,9 +123,7 @@ def _remember(state: Generation, won: Array, old: Fit, new: Fit, used: Array) ->
     weights = materialize(shares(old.f - new.f) + shares(old.violation - new.violation))
     total = (weights * used).sum(1)
     row = state.successes % len(state.memory)
-    means = jnp.where(
-        total > 0, (weights * used**2).sum(1) / jnp.where(total > 0, total, 1), take(state.memory, row)
-    )
+    means = jnp.where(total > 0, (weights * used**2).sum(1) / jnp.where(total > 0, total, 1), take(state.memory, row))
     return put(state.memory, row, means)
 
 

@@ -15,7 +15,7 @@ _CACHE_BYTES = 2**30
 
 def use_compilation_cache() -> None:
     """Keep compiled programs in the user's own cache folder, unless JAX has been told of another."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("jaxopt-swarm")
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -26,9 +26,7 @@ app = typer.Typer(
 
 ProblemName = Annotated[str, Argument(metavar="PROBLEM", help="A built-in name, or file.py:name.")]
 AlgorithmName = Annotated[str, Option("--algorithm", "-a", help="A built-in name, or file.py:name.")]
-Settings = Annotated[
-    list[str] | None, Option("--set", help="NAME=VALUE for the algorithm, or constraints.NAME=VALUE.")
-]
+Settings = Annotated[list[str] | None, Option("--set", help="NAME=VALUE for the algorithm, or constraints.NAME=VALUE.")]
 ProblemOptions = Annotated[
     list[str] | None, Option("--option", help="NAME=VALUE for the problem, such as variant=discrete.")
 ]
@@ -67,16 +65,11 @@ def _search(given: dict[str, Any]) -> dict[str, Any]:
             raise FileExistsError(f"{path} exists. Choose another name.")
     settings = values.values("--set", given["settings"])
     of_ranking = {
-        name.partition(".")[2]: settings.pop(name)
-        for name in list(settings)
-        if name.lower().startswith("constraints.")
+        name.partition(".")[2]: settings.pop(name) for name in list(settings) if name.lower().startswith("constraints.")
     }
-    of_problem = values.values("--option", given["option"]) | (
-        {} if given["dim"] is None else {"dim": given["dim"]}
-    )
+    of_problem = values.values("--option", given["option"]) | ({} if given["dim"] is None else {"dim": given["dim"]})
     return {
-        name: given[name]
-        for name in ("runs", "seed", "max_evals", "max_iters", "target", "dtype", "batch_size")
+        name: given[name] for name in ("runs", "seed", "max_evals", "max_iters", "target", "dtype", "batch_size")
     } | {
         "problem": load_problem(given["problem"], of_problem),
         "algorithm": load_algorithm(given["algorithm"], settings),
@@ -133,9 +126,7 @@ def sweep(
     problem: ProblemName,
     axis: Annotated[
         list[str],
-        Option(
-            help="NAME=A,B,C or NAME=LOW:HIGH:COUNT; with --samples, NAME=LOW:HIGH. Append :log for a log scale."
-        ),
+        Option(help="NAME=A,B,C or NAME=LOW:HIGH:COUNT; with --samples, NAME=LOW:HIGH. Append :log for a log scale."),
     ],
     algorithm: AlgorithmName = "auto",
     sampling: Annotated[str | None, Option(help="grid, zip, random or sobol.")] = None,
@@ -151,24 +142,17 @@ def sweep(
     constraints: Constraints = "feasible_first",
     dtype: Dtype = None,
     batch_size: BatchSize = None,
-    heatmap: Annotated[
-        Path | None, Option(help="Draw the first two axes to this new PNG or PDF file.")
-    ] = None,
+    heatmap: Annotated[Path | None, Option(help="Draw the first two axes to this new PNG or PDF file.")] = None,
     json: Json = False,
     save: Save = None,
 ) -> None:
     """Run every setting on the same seeds and print the best ones."""
     given = dict(locals())
-    axes = {
-        name: values.axis(name, text, samples is not None)
-        for name, text in values.pairs("--axis", axis).items()
-    }
+    axes = {name: values.axis(name, text, samples is not None) for name, text in values.pairs("--axis", axis).items()}
     with _solving():
         result = sweeps.sweep(axes=axes, sampling=sampling, samples=samples, **_search(given))
     print(
-        values.to_json(
-            values.result_data(result) | {"axes": result.axes, "best_setting": result.best_setting}
-        )
+        values.to_json(values.result_data(result) | {"axes": result.axes, "best_setting": result.best_setting})
         if json
         else result
     )
@@ -183,9 +167,7 @@ def audit(
     names: Annotated[
         list[str] | None, Argument(metavar="[ALGORITHM]...", help="Built-in names, or file.py:name.")
     ] = None,
-    algorithm: Annotated[
-        list[str] | None, Option("--algorithm", "-a", help="The same, as an option.")
-    ] = None,
+    algorithm: Annotated[list[str] | None, Option("--algorithm", "-a", help="The same, as an option.")] = None,
     settings: Settings = None,
     dim: int = 30,
     runs: Runs = 20,
@@ -200,21 +182,13 @@ def audit(
     if json:
         print(
             values.to_json(
-                {
-                    name: vars(a) | {"ratio": a.ratio, "biased": a.biased}
-                    for name, a in zip(chosen, audits, strict=True)
-                }
+                {name: vars(a) | {"ratio": a.ratio, "biased": a.biased} for name, a in zip(chosen, audits, strict=True)}
             )
         )
     elif len(audits) == 1:
         print(audits[0])
     else:
-        print(
-            table(
-                ["algorithm", "ratio", "verdict"],
-                [[a.algorithm, f"{a.ratio:.3g}", a.verdict] for a in audits],
-            )
-        )
+        print(table(["algorithm", "ratio", "verdict"], [[a.algorithm, f"{a.ratio:.3g}", a.verdict] for a in audits]))
 
 
 @app.command()
@@ -231,9 +205,7 @@ def study(
     comparison = Study.from_file(file).run(out, overwrite=overwrite)
     summary = comparison.summary().reset_index()
     print(table(list(summary), summary.itertuples(index=False)))
-    print(
-        f"\n{len(comparison.results)} cells are in {out}. The report command turns them into tables and figures."
-    )
+    print(f"\n{len(comparison.results)} cells are in {out}. The report command turns them into tables and figures.")
     for cell, why in comparison.missing.items():
         print(f"Failed: {' x '.join(cell)}: {why}", file=sys.stderr)
     if comparison.missing:

@@ -49,16 +49,8 @@ def axis(name: str, text: str, sampled: bool) -> Any:
     kinds: dict[str, Any] = {"linear": np.linspace, "log": np.geomspace}
     if sampled:
         kinds = {"linear": lambda *ends: ends, "log": Log, "int": Integer}
-    if (
-        kind not in kinds
-        or len(parts) != 3 - sampled
-        or not all(isinstance(part, int | float) for part in parts)
-    ):
-        form = (
-            "LOW:HIGH, LOW:HIGH:log or LOW:HIGH:int"
-            if sampled
-            else "A,B,C or LOW:HIGH:COUNT or LOW:HIGH:COUNT:log"
-        )
+    if kind not in kinds or len(parts) != 3 - sampled or not all(isinstance(part, int | float) for part in parts):
+        form = "LOW:HIGH, LOW:HIGH:log or LOW:HIGH:int" if sampled else "A,B,C or LOW:HIGH:COUNT or LOW:HIGH:COUNT:log"
         raise ValueError(f"--axis {name} takes {form}, got {text!r}.")
     if not sampled:
         parts[2] = checks.whole(f"The count of --axis {name}", parts[2], 1, MAX_SETTINGS)
@@ -70,11 +62,7 @@ def to_json(data: Any) -> str:
 
     def plain(leaf: Any) -> Any:
         array = np.asarray(leaf)
-        return (
-            np.where(np.isfinite(array), array.astype(object), None).tolist()
-            if array.dtype.kind == "f"
-            else array.tolist()
-        )
+        return (np.ma.masked_invalid(array) if array.dtype.kind == "f" else array).tolist()
 
     return json.dumps(jax.tree.map(plain, data), allow_nan=False)
 

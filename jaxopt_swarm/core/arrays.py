@@ -56,9 +56,7 @@ def take(tree: T, index: Any) -> T:
 def put(tree: T, index: Any, row: T) -> T:
     """Every leaf with one row replaced."""
     return jax.tree.map(
-        lambda a, new: lax.dynamic_update_index_in_dim(a, new, index, 0, allow_negative_indices=False),
-        tree,
-        row,
+        lambda a, new: lax.dynamic_update_index_in_dim(a, new, index, 0, allow_negative_indices=False), tree, row
     )
 
 

@@ -83,26 +83,23 @@ class BlackBox:
 
     def __init__(self, function: PythonFunction, names: Names, sign: int, tolerance: float) -> None:
         self.function, self.names, self.sign, self.tolerance = function, names, sign, tolerance
-        self.error: BaseException | None = None
         self.deferred = True  # false under a user's own jit, where nobody would raise the error afterwards
-        self.outputs: dict[bytes, dict[str, Any]] = {}  # of the best points so far, by their bytes
-        self._best = (np.inf, np.inf)
         self.token = next(_TOKENS) % 2**24  # exact in float32
         _OPEN[self.token] = self
+        self.reset()
+
+    def reset(self) -> None:
+        self.error: BaseException | None = None
+        self.outputs: dict[str, Any] = {}
+        self._best = (np.inf, np.inf)
 
     def _calls(self, points: np.ndarray) -> Iterator[tuple[int, Callable[[], Any]]]:
         """For each call of the function, how many points it takes and how to get its answer."""
         function = self.function
-        pieces = (
-            np.array_split(points, min(function.workers, len(points)))
-            if function.vectorized
-            else points[:, None]
-        )
+        pieces = np.array_split(points, min(function.workers, len(points))) if function.vectorized else points[:, None]
         if function.workers == 1:
             return (
-                (len(piece), functools.partial(function.rows, self.names, piece))
-                for piece in pieces
-                if not self.error
+                (len(piece), functools.partial(function.rows, self.names, piece)) for piece in pieces if not self.error
             )
         import loky
 
@@ -114,10 +111,8 @@ class BlackBox:
         for i, score in enumerate(zip(excess(g, h, self.tolerance).sum(1), self.sign * f[:, 0], strict=True)):
             if score < self._best and not np.isnan(score).any():
                 self._best = score
-                mine = {
-                    name: value[i] if self.function.vectorized else value for name, value in outputs.items()
-                }
-                self.outputs = {points[i].tobytes(): jax.tree.map(np.array, mine)}
+                mine = {name: value[i] if self.function.vectorized else value for name, value in outputs.items()}
+                self.outputs = jax.tree.map(np.array, mine)
 
     def evaluate(self, points: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the wanted points, and which of them were really evaluated."""
@@ -157,7 +152,5 @@ def call(token: Any, points: jax.Array, wanted: jax.Array, columns: int, keep_al
     # JAX spends tens of microseconds on each array that crosses, so one goes each way.
     extras = (jnp.broadcast_to(extra, len(points)).astype(points.dtype) for extra in (wanted, token))
     shape = jax.ShapeDtypeStruct((len(points), columns + 2), points.dtype)
-    answer = io_callback(
-        functools.partial(_on_host, keep_alive=keep_alive), shape, jnp.column_stack([points, *extras])
-    )
+    answer = io_callback(functools.partial(_on_host, keep_alive=keep_alive), shape, jnp.column_stack([points, *extras]))
     return answer[:, :-2], answer[:, -2] > 0, answer[0, -1] > 0

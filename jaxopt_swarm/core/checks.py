@@ -51,6 +51,10 @@ def whole(name: str, value: Any, low: int = 1, high: int = MAX_COUNT) -> int:
     return number
 
 
+def seed(value: Any) -> int:
+    return whole("seed", value, 0, 2**64 - 1)
+
+
 def real(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
     """`value` as a finite float. A traced value cannot be checked and passes as it is."""
     if is_traced(value):

@@ -172,9 +172,7 @@ class Context:
         """`fori_loop` to a traced `count` of at most `limit`, in a form that can also be differentiated."""
         if not self.scene.unrolled:
             return lax.fori_loop(np.int32(0), jnp.asarray(count, np.int32), body, carry)
-        return lax.fori_loop(
-            np.int32(0), np.int32(limit), lambda i, c: choose(i < count, body(i, c), c), carry
-        )
+        return lax.fori_loop(np.int32(0), np.int32(limit), lambda i, c: choose(i < count, body(i, c), c), carry)
 
     # Comparing
 
@@ -217,9 +215,7 @@ class Context:
         x, x0 = self.low + unit * self.width, self.scene.x0
         if x0 is None:
             return self, x
-        return self.view(x0=x0[size:] if len(x0) > size else None), jnp.concatenate(
-            [x0[:size], x[len(x0[:size]) :]]
-        )
+        return self.view(x0=x0[size:] if len(x0) > size else None), jnp.concatenate([x0[:size], x[len(x0[:size]) :]])
 
     def populate(self, key: Array, size: int) -> tuple["Context", Array, Fit]:
         """A uniform first population, with the user's `x0` in it, and its fit."""
@@ -238,18 +234,14 @@ class Context:
     def sample(self, z: Array, where: Array | None = None) -> tuple["Context", Sample]:
         """`evaluate`, with the constraint values and the valid points as well."""
         if z.ndim not in (1, 2) or z.shape[-1] != self.dim:
-            raise ValueError(
-                f"ctx.evaluate takes shape ({self.dim},) or (points, {self.dim}), got {z.shape}."
-            )
+            raise ValueError(f"ctx.evaluate takes shape ({self.dim},) or (points, {self.dim}), got {z.shape}.")
         if z.ndim == 1:
             ctx, sample = self.sample(z[None], None if where is None else jnp.reshape(where, 1))
             return ctx, _first(sample)
         model, tally = self.scene.model, self.tally
         z = self.clip(z.astype(self.dtype))
         x = materialize(model.space.decode(z)) if any(model.space.kinds) else z
-        values, counted, failed = model.batch(
-            x, self._affordable(len(z), where), self.noise_key, self.scene.unrolled
-        )
+        values, counted, failed = model.batch(x, self._affordable(len(z), where), self.noise_key, self.scene.unrolled)
         plain = Sample(z, x, values, self.view(ranking=FeasibleFirst()).score(values, counted))
         feasible_first = isinstance(self.scene.ranking, FeasibleFirst) or not model.constraints
         fit = plain.fit if feasible_first else self.score(values, counted)
@@ -264,9 +256,7 @@ class Context:
         if failed is not None:
             ctx = ctx.stop(failed)
         if tally.level is not None:
-            ctx = ctx.update(
-                level=lax.cond(tally.nfev == 0, self.scene.ranking.level, lambda _: tally.level, fit)
-            )
+            ctx = ctx.update(level=lax.cond(tally.nfev == 0, self.scene.ranking.level, lambda _: tally.level, fit))
         if tally.guide is not None:
             ctx = ctx.update(guide=_improve(tally.guide, ctx.keys(tally.guide[1]), (z, fit), ctx.keys(fit)))
         return ctx, plain._replace(fit=fit)
@@ -280,9 +270,7 @@ class Context:
             return lax.iota(np.int32, size) < self.remaining
         where = jnp.broadcast_to(where, size)
         return lax.cond(
-            self.remaining >= size,
-            lambda: where,
-            lambda: where & (where.cumsum(dtype=np.int32) <= self.remaining),
+            self.remaining >= size, lambda: where, lambda: where & (where.cumsum(dtype=np.int32) <= self.remaining)
         )
 
     def score(self, values: Values, counted: Array) -> Fit:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .arrays import Keys, argbest, choose, materialize, order, precedes, put, take
+from .arrays import Keys, argbest, materialize, order, precedes, put, take
 
 _SWAP_LIMIT = 256  # for longer lists a sort is faster
 _LLOYD_LIMIT = 100
@@ -60,7 +60,7 @@ def spread_seeds(x: Array, alive: Array, uniforms: Array) -> Array:
         return jnp.where(first, distance, jnp.minimum(weights, distance)), centre
 
     x, waits = materialize((lax.stop_gradient(x), -jnp.log(uniforms.astype(np.float32)).astype(x.dtype)))
-    return lax.scan(pick, alive.astype(x.dtype), (waits, np.arange(len(waits)) == 0))[1]
+    return lax.scan(pick, alive.astype(x.dtype), (waits, jnp.arange(len(waits)) == 0))[1]
 
 
 def kmeans(x: Array, alive: Array, centres: Array) -> Array:
@@ -70,7 +70,7 @@ def kmeans(x: Array, alive: Array, centres: Array) -> Array:
     def refine(carry: Any) -> Any:
         centres, group, _, rounds = carry
         distance = materialize(((x - centres[:, None]) ** 2).sum(-1))
-        nearest = materialize(choose(alive, lax.argmin(distance, 0, np.int32), np.int32(-1)))
+        nearest = materialize(jnp.where(alive, lax.argmin(distance, 0, np.int32), -1))
         return group_means(x, nearest, len(centres), centres), nearest, (nearest != group).any(), rounds + 1
 
     start = centres, jnp.full(len(x), -1, np.int32), jnp.asarray(True), np.int32(0)

@@ -85,7 +85,7 @@ class Model:
         floats = {i: leaf for i, leaf in enumerate(leaves) if jnp.issubdtype(leaf.dtype, jnp.floating)}
 
         def at(floats: dict[int, Array]) -> Values:
-            model, point = tree.unflatten([floats.get(i, leaf) for i, leaf in enumerate(leaves)])
+            model, point = jax.tree.unflatten(tree, [floats.get(i, leaf) for i, leaf in enumerate(leaves)])
             return model.values(point, key)
 
         frozen = lax.stop_gradient(floats)
@@ -93,14 +93,10 @@ class Model:
         finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)]).all()
         return at(jax.tree.map(lambda live, still: jnp.where(finite, live, still), floats, frozen))
 
-    def batch(
-        self, x: Array, wanted: Array, key: Array | None, guarded: bool
-    ) -> tuple[Values, Array, Array | None]:
+    def batch(self, x: Array, wanted: Array, key: Array | None, guarded: bool) -> tuple[Values, Array, Array | None]:
         """The values at many points, which of them count, and whether a black box has failed."""
         if self.function is None:
-            rows, done, failed = blackbox.call(
-                self.captured, x, wanted, 1 + self.constraints, self.keep_alive
-            )
+            rows, done, failed = blackbox.call(self.captured, x, wanted, 1 + self.constraints, self.keep_alive)
             f, g, h = jnp.split(rows, [1, 1 + self.signature.g.size], 1)
             return Values(self.signature.sign * f[:, 0], g, h), done, failed
         keys = None if key is None else jax.random.split(key, len(x))

@@ -45,9 +45,7 @@ def _flatten(role: str, value: Any, dtype: np.dtype) -> tuple[jax.Array, Names]:
             items = [vector(item) for item in part]
             items = [item if item.ndim == 1 else lax.reshape(item, (item.size,)) for item in items]
             return lax.concatenate(items, 0) if items else lax.full((0,), 0, dtype)
-        if (
-            isinstance(part, jax.Array) and part.dtype == dtype
-        ):  # the usual case; `minimize` traces on every call
+        if isinstance(part, jax.Array) and part.dtype == dtype:  # the usual case; `minimize` traces on every call
             return part
         if part is None or jnp.asarray(part).dtype.kind not in "fiu":
             raise TypeError(
@@ -146,9 +144,7 @@ class Problem:
         ranges = as_ranges(options.pop("constraints", None))
         problem = cls(PythonFunction(fn, *sizes, *modes), bounds, **options)
         if ranges:
-            problem.objective.constrain(
-                ranges, np.asarray(problem.space.decode(sum(problem.space.box()) / 2))
-            )
+            problem.objective.constrain(ranges, np.asarray(problem.space.decode(jnp.add(*problem.space.box()) / 2)))
         return problem
 
     @property
@@ -195,13 +191,9 @@ class Problem:
             f = self._call("objective", self.objective, *at, *([key] if self.noisy else []))
             if not isinstance(f, jax.Array | np.ndarray | np.number | float | int) or np.size(f) != 1:
                 got = f"shape {np.shape(f)}" if hasattr(f, "shape") else f"a {type(f).__name__}"
-                raise ValueError(
-                    f"The objective must return one number (a scalar), got {got}. Sum or index it."
-                )
+                raise ValueError(f"The objective must return one number (a scalar), got {got}. Sum or index it.")
             if jnp.iscomplexobj(f):
-                raise TypeError(
-                    "The objective must return a real number, got a complex one. Take abs or real."
-                )
+                raise TypeError("The objective must return a real number, got a complex one. Take abs or real.")
             g, g_names = self._constraint("inequality", self.inequality, more_g, dtype, *at)
             h, h_names = self._constraint("equality", self.equality, more_h, dtype, *at)
             names.extend([g_names, h_names])
@@ -232,6 +224,9 @@ class Problem:
         if flat.ndim != 1:
             raise ValueError(f"x must be one point, got shape {flat.shape}.")
         model, box = self.model(checks.float_type(None))
+        f: Any
+        g: Any
+        h: Any
         if box is not None:
             row = np.ravel(box.function.rows(box.names, flat[None])[0])
             f, g, h = row[0], *np.split(row[1:], [model.signature.g.size])

@@ -66,9 +66,7 @@ def project(start: Array, rows: Array, limits: Array) -> Projection:
 
         # Entering and leaving are the same rank-one update with different vectors.
         old = take(s.inverse, leaving)
-        direction = materialize(
-            jnp.where(enters, across / square, jnp.where(possible, old / dot(old, old), 0))
-        )
+        direction = materialize(jnp.where(enters, across / square, jnp.where(possible, old / dot(old, old), 0)))
         inverse = s.inverse - jnp.where(enters, along, dot(s.inverse, old))[:, None] * direction
         slot = jnp.where(enters, free, leaving)
         new = (
@@ -81,12 +79,7 @@ def project(start: Array, rows: Array, limits: Array) -> Projection:
         point = materialize(s.point - jnp.where(independent, step, 0) * across)
         entering = jnp.where(enters, most_violated(point, active), jnp.where(possible, s.entering, -1))
         return _Search(
-            point,
-            *put(slots, slot, tuple(new)),
-            active,
-            entering,
-            jnp.where(enters, 0, s.weight + step),
-            s.steps + 1,
+            point, *put(slots, slot, tuple(new)), active, entering, jnp.where(enters, 0, s.weight + step), s.steps + 1
         )  # type: ignore[call-arg]
 
     blank, none = jnp.zeros((size, size), dtype), jnp.zeros(len(rows), bool)

@@ -16,7 +16,7 @@ _LEVY_SIGMA = 0.6965745025576967  # Mantegna's scale for index 3/2
 
 
 def seed_words(seed: int) -> np.ndarray:
-    return np.array(divmod(checks.whole("seed", seed, 0, 2**64 - 1), 2**32), np.uint32)
+    return np.array(divmod(checks.seed(seed), 2**32), np.uint32)
 
 
 def nth_key(words: Any, run: Any) -> Array:
@@ -34,7 +34,7 @@ def fast_key(key: Any) -> Array:
     words = jax.random.key_data(key) if typed else key
     if getattr(words, "dtype", None) != np.uint32 or words.ndim != 1:
         raise TypeError(f"key must be one JAX key, such as jax.random.key(0), got {key!r}. For many, vmap.")
-    fast = from_words(jnp.resize(words, 2))
+    fast = from_words(jnp.resize(words, (2,)))
     for word in words[2:]:
         fast = jax.random.fold_in(fast, word)
     return fast

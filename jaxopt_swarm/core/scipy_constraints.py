@@ -22,17 +22,13 @@ class Range(NamedTuple):
         low, high = (np.broadcast_to(np.asarray(end, float), value.shape) for end in (self.low, self.high))
         equal = low == high
         above, below = np.isfinite(low) & ~equal, np.isfinite(high) & ~equal
-        return xp.concatenate([low[above] - value[above], value[below] - high[below]]), value[equal] - low[
-            equal
-        ]
+        return xp.concatenate([low[above] - value[above], value[below] - high[below]]), value[equal] - low[equal]
 
 
 def _range(constraint: Any) -> Range:
     if isinstance(constraint, Mapping):
         kind = checks.lookup("constraint type", constraint.get("type"), ["eq", "ineq"])
-        return Range(
-            lambda x: constraint["fun"](x, *constraint.get("args", ())), 0, 0 if kind == "eq" else np.inf
-        )
+        return Range(lambda x: constraint["fun"](x, *constraint.get("args", ())), 0, 0 if kind == "eq" else np.inf)
     if hasattr(constraint, "A"):
         matrix = constraint.A.toarray() if hasattr(constraint.A, "toarray") else np.asarray(constraint.A)
         return Range(lambda x: matrix @ x, constraint.lb, constraint.ub)

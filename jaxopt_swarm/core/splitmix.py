@@ -35,9 +35,7 @@ def _output(words: Array, position: Array) -> Array:
 
 
 def _outputs(words: Array, shape: tuple[int, ...], first: int = 0) -> Array:
-    return _output(
-        words, lax.add(lax.reshape(lax.iota(np.uint64, math.prod(shape)), shape), np.uint64(first))
-    )
+    return _output(words, lax.add(lax.reshape(lax.iota(np.uint64, math.prod(shape)), shape), np.uint64(first)))
 
 
 def _words(z: Array) -> Array:
@@ -57,7 +55,7 @@ def _split(words: Array, shape: tuple[int, ...]) -> Array:
         return _words(_outputs(words, shape))
 
 
-def _fold_in(words: Array, data: Array) -> Array:
+def _fold_in(words: Array, data: Any) -> Array:
     with jax.enable_x64(True):
         return _words(_output(words, lax.convert_element_type(data, np.uint64)))
 
@@ -70,9 +68,7 @@ def _bits(words: Array, width: int, shape: tuple[int, ...]) -> Array:
 def _unit(words: Array, *, stream: int, shape: tuple[int, ...], dtype: np.dtype) -> Array:
     info, word = np.finfo(dtype), np.dtype(f"uint{8 * dtype.itemsize}")
     with jax.enable_x64(True):
-        mantissa = lax.convert_element_type(
-            _shift(_outputs(words, shape, stream << 40), 64 - info.nmant), word
-        )
+        mantissa = lax.convert_element_type(_shift(_outputs(words, shape, stream << 40), 64 - info.nmant), word)
         one_to_two = lax.bitcast_convert_type(lax.bitwise_or(mantissa, dtype.type(1).view(word)), dtype)
         return lax.sub(one_to_two, dtype.type(1 - info.eps / 2))
 
@@ -98,13 +94,7 @@ def unit(key: Array, stream: int, shape: tuple[int, ...], dtype: Any) -> Array:
 
 
 SPLITMIX: Any = define_prng_impl(
-    key_shape=(2,),
-    seed=_seed,
-    split=_split,
-    random_bits=_bits,
-    fold_in=_fold_in,
-    name="splitmix64",
-    tag="smx",
+    key_shape=(2,), seed=_seed, split=_split, random_bits=_bits, fold_in=_fold_in, name="splitmix64", tag="smx"
 )
 
 

@@ -106,10 +106,7 @@ def _check_indices(jaxpr: Any) -> None:
     for eqn in jaxpr.eqns:
         if eqn.primitive.name == "dynamic_slice":
             for start, size in zip(eqn.invars[1:], eqn.invars[0].aval.shape, strict=True):
-                if (
-                    not isinstance(start, core.Literal)
-                    and not -size <= (index := written.get(start, 0)) < size
-                ):
+                if not isinstance(start, core.Literal) and not -size <= (index := written.get(start, 0)) < size:
                     raise ValueError(
                         f"A function uses index {int(index)} of an array of {size}. Indices start at 0, and "
                         "bounds needs an entry for each variable."

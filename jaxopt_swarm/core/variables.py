@@ -89,9 +89,7 @@ class Names(NamedTuple):
 
 
 @functools.partial(
-    jax.tree_util.register_dataclass,
-    data_fields=["low", "high"],
-    meta_fields=["names", "kinds", "catalogues"],
+    jax.tree_util.register_dataclass, data_fields=["low", "high"], meta_fields=["names", "kinds", "catalogues"]
 )
 @dataclasses.dataclass(frozen=True)
 class Space:
@@ -172,17 +170,13 @@ class Space:
         inner_low = np.where(low < self.low, np.nextafter(low, dtype.type(np.inf)), low)
         inner_high = np.where(high > self.high, np.nextafter(high, dtype.type(-np.inf)), high)
         room = (inner_low <= inner_high) & ~self._is(_CHOICE)
-        return dataclasses.replace(
-            self, low=np.where(room, inner_low, low), high=np.where(room, inner_high, high)
-        )
+        return dataclasses.replace(self, low=np.where(room, inner_low, low), high=np.where(room, inner_high, high))
 
     def point(self, x: Any, argument: str) -> Any:
         """A user's point, or a stack of points, as flat vectors."""
         expected = [name for name, _ in self.names.shapes]
         if isinstance(x, Mapping) and set(x) != set(expected):
-            raise ValueError(
-                f"{argument} has the names {list(x)}, but the variables are {expected or 'unnamed'}."
-            )
+            raise ValueError(f"{argument} has the names {list(x)}, but the variables are {expected or 'unnamed'}.")
         flat = self.names.pack(x, jnp if checks.is_traced(x) else np)
         if flat.ndim not in (1, 2) or flat.shape[-1] != self.names.size or flat.dtype.kind not in "fiu":
             raise ValueError(f"{argument} must hold {self.names.size} numbers a point, got {x!r}.")
@@ -196,7 +190,8 @@ def _ends(label: str, entry: Any, xp: Any) -> tuple[int, Any, Any]:
     kind = {Integer: _INTEGER, Log: _LOG}.get(type(entry), _REAL)
     try:
         low, high = entry if kind == _REAL else (entry.low, entry.high)
-        return kind, *xp.broadcast_arrays(xp.asarray(low, float), xp.asarray(high, float))
+        low, high = xp.broadcast_arrays(xp.asarray(low, float), xp.asarray(high, float))
+        return kind, low, high
     except (TypeError, ValueError):
         raise TypeError(
             f"bounds[{label}] must be (low, high), Integer, Choice or Log, got {entry!r}. "
@@ -215,9 +210,7 @@ def _check_ends(space: Space) -> None:
     for wrong, fault in faults:
         if wrong.any():
             i = int(np.argmax(wrong))
-            raise ValueError(
-                f"The bounds of {space.names.labels('x')[i]}, ({low[i]:g}, {high[i]:g}), {fault}."
-            )
+            raise ValueError(f"The bounds of {space.names.labels('x')[i]}, ({low[i]:g}, {high[i]:g}), {fault}.")
 
 
 def parse_bounds(bounds: Any) -> Space:
@@ -240,10 +233,7 @@ def parse_bounds(bounds: Any) -> Space:
         names=names if isinstance(bounds, Mapping) else Names(names.size),
         kinds=b"".join(bytes([kind]) * low.size for kind, low, _ in ends.values()),
         catalogues=tuple(
-            entries[name].values
-            for name, (kind, low, _) in ends.items()
-            if kind == _CHOICE
-            for _ in low.ravel()
+            entries[name].values for name, (kind, low, _) in ends.items() if kind == _CHOICE for _ in low.ravel()
         ),
     )
     if xp is np:

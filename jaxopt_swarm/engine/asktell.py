@@ -1,6 +1,7 @@
 """Ask and tell, for evaluations that happen elsewhere."""
 
 import concurrent.futures
+import functools
 import queue
 import weakref
 from typing import Any, Self
@@ -52,16 +53,12 @@ class AskTell:
             return answer
 
         self._problem = Problem.from_python(
-            relay,
-            bounds,
-            inequalities,
-            equalities,
-            vectorized=True,
-            equality_tol=equality_tol,
-            maximize=maximize,
+            relay, bounds, inequalities, equalities, vectorized=True, equality_tol=equality_tol, maximize=maximize
         )
         self._questions, self._answers = questions, answers
-        self._search = in_background(compile_runs(self._problem, algorithm, **options), False)
+        self._search = in_background(
+            functools.partial(compile_runs(self._problem, algorithm, **options), progress=False)
+        )
         self._search.add_done_callback(lambda _: questions.put(None))
         self._close = weakref.finalize(self, _cancel, answers, self._search)
         self._points = questions.get()

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import dataclasses
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -24,9 +23,7 @@ _QUIET_SECONDS = 1.0  # shorter work shows no progress bar
 
 def placed(tree: Any, sharding: Any) -> Any:
     """Large arrays on the devices. Small NumPy ones travel faster with each call than through `device_put`."""
-    return jax.tree.map(
-        lambda a: jax.device_put(a, sharding) if isinstance(a, jax.Array) or a.size > 4096 else a, tree
-    )
+    return jax.tree.map(lambda a: jax.device_put(a, sharding) if isinstance(a, jax.Array) or a.size > 4096 else a, tree)
 
 
 def in_background(function: Callable[..., Any], *arguments: Any) -> concurrent.futures.Future:
@@ -65,26 +62,17 @@ class Batch:
         job: Job,
         box: BlackBox | None,
         runs: int,
-        seed: int,
         batch_size: int | None,
         swept: tuple[int, ...] = (),
         settings: int = 1,
     ) -> None:
         started = time.perf_counter()
         runs = checks.whole("runs", runs, 1, 10**9)
-        self.total, self.box, self.limits = (
-            checks.whole("settings x runs", runs * settings, 1, 10**9),
-            box,
-            job.limits,
-        )
-        self.inputs = Inputs(job, seed_words(seed), np.int32(runs), np.int32(self.total))
-        self.plan = plan(self.inputs, swept)
-        devices = jax.local_devices()
-        width = (
-            self.plan.default_width(self.total, devices)
-            if batch_size is None
-            else checks.whole("batch_size", batch_size)
-        )
+        self.total = checks.whole("settings x runs", runs * settings, 1, 10**9)
+        self.box, self.inputs = box, Inputs(job, seed_words(0), np.int32(runs), np.int32(self.total))
+        self.plan, devices = plan(self.inputs, swept), jax.local_devices()
+        default = self.plan.default_width(self.total, devices)
+        width = checks.whole("batch_size", default if batch_size is None else batch_size)
         self.threads = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
         if box is not None:  # the user's function is called for one run at a time, and never on padding
             devices, width, self.threads = devices[:1], 1, 1
@@ -92,39 +80,45 @@ class Batch:
         self.program = self.plan.program(width, devices)
         self.compile_time = time.perf_counter() - started
 
-    def solve(self, progress: bool | None = None) -> tuple[Result, BaseException | None]:
+    def solve(self, seed: int, progress: bool | None) -> tuple[Result, BaseException | None]:
         """The rows of all runs; or, with what ended the work early, of those that had begun."""
-        width, processes = self.program.width, jax.process_count()
-        chunks = -(-self.total // width)
-        share = -(-chunks // processes)
-        self._first = self._next = min(jax.process_index() * share, chunks)
-        self._end = min(self._first + share, chunks)
-        self._rows = jax.tree.map(
-            lambda leaf: np.zeros((share * width, *leaf.shape), leaf.dtype), self.plan.row
-        )
-        self._lock, self._halt = threading.Lock(), False
-        self._done: dict[int, float] = {}
-        error = self._run_threads(progress)
-        rows = self._rows
-        if processes > 1 and error is None:
+        if self.box is not None:
+            self.box.reset()
+        work = _Work(self, seed)
+        error, rows = work.run(progress), work.rows
+        if jax.process_count() > 1 and error is None:
             from jax.experimental.multihost_utils import process_allgather
 
             rows = process_allgather(rows, tiled=True)
         rows = jax.tree.map(lambda leaf: leaf[: self.total], rows)
         if error is None:
             return rows, None
-        cut_short = (rows.status == Status.RUNNING) | (np.cumsum(rows.nfev[::-1] > 0)[::-1] == 1) & (
-            self.box is not None
-        )
-        rows = dataclasses.replace(
-            rows, status=np.where(cut_short, np.int32(Status.INTERRUPTED), rows.status)
-        )
-        return jax.tree.map(lambda leaf: leaf[rows.nfev > 0], rows), error
+        rows = jax.tree.map(lambda leaf: leaf[rows.nfev > 0], rows)
+        rows.status[rows.status == Status.RUNNING] = Status.INTERRUPTED
+        if self.box is not None:
+            rows.status[-1:] = Status.INTERRUPTED
+        return rows, error
 
-    def _run_threads(self, progress: bool | None) -> BaseException | None:
+
+class _Work:
+    """This process's share of a batch, which its threads take in ranges of chunks."""
+
+    def __init__(self, batch: Batch, seed: int) -> None:
+        self.program, self.threads, self.box = batch.program, batch.threads, batch.box
+        self.inputs, self.limits = batch.inputs._replace(seed=seed_words(seed)), batch.inputs.job.limits
+        chunks = -(-batch.total // self.program.width)
+        share = -(-chunks // jax.process_count())
+        self._first = self._next = min(jax.process_index() * share, chunks)
+        self._end = min(self._first + share, chunks)
+        size = share * self.program.width
+        self.rows = jax.tree.map(lambda leaf: np.zeros((size, *leaf.shape), leaf.dtype), batch.plan.row)
+        self._lock, self._halt = threading.Lock(), False
+        self._done: dict[int, float] = {}
+
+    def run(self, progress: bool | None) -> BaseException | None:
         inputs = placed(self.inputs, self.program.everywhere)
         count, error = max(1, min(self.threads, self._end - self._first)), None
-        x64 = jax.config.jax_enable_x64
+        x64 = jax.enable_x64.value
         tasks = [in_background(self._work, inputs, worker, x64) for worker in range(count)]
         try:
             busy = concurrent.futures.wait(tasks, 0 if progress else _QUIET_SECONDS).not_done
@@ -169,9 +163,7 @@ class Batch:
                     now, fresh, rows = jax.tree.map(np.asarray, (cursor.chunk, cursor.fresh, cursor.rows))
                     seconds = time.perf_counter() - started
                     if seconds > 2 * _SLICE_SECONDS or not (fresh & (now == ends)).all():
-                        quota = program.quota = int(
-                            np.clip(quota * min(16, _SLICE_SECONDS / seconds), 1, 2**30)
-                        )
+                        quota = program.quota = int(np.clip(quota * min(16, _SLICE_SECONDS / seconds), 1, 2**30))
                     partial = self._store(rows, at, now, fresh)
                     finished, at = finished + int((now - at).sum()), now
                     self._done[worker] = finished + partial
@@ -183,7 +175,7 @@ class Batch:
         for lane, (first, count) in enumerate(
             zip((start - self._first).tolist(), (end - start + ~fresh).tolist(), strict=True)
         ):
-            for target, leaf in zip(jax.tree.leaves(self._rows), jax.tree.leaves(rows), strict=True):
+            for target, leaf in zip(jax.tree.leaves(self.rows), jax.tree.leaves(rows), strict=True):
                 target[first * width : (first + count) * width] = leaf[lane, :count].reshape(
                     count * width, *target.shape[1:]
                 )

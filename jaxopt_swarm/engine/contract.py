@@ -59,24 +59,16 @@ def _check_evaluations(algorithm: Algorithm, dtype: np.dtype, budget: int) -> No
         result = minimize(problem, algorithm, max_evals=budget, dtype=dtype)
         record, best = np.concatenate(calls), result.best
         x, f, g = record[:, :4].astype(float), record[:, 4], record[:, 5]
-        _expect(
-            best.nfev == len(x) <= budget, 4, f"nfev is {best.nfev} after {len(x)} calls, budget {budget}"
-        )
+        _expect(best.nfev == len(x) <= budget, 4, f"nfev is {best.nfev} after {len(x)} calls, budget {budget}")
         _expect((x[:, 0] >= -2.1) & (x[:, 0] <= 3.3) & (x[:, 3] == 1.5), 2, "a point left the box")
-        _expect(
-            np.isin(x[:, 1], range(-3, 5)) & np.isin(x[:, 2], _CATALOGUE), 2, "a discrete value is not valid"
-        )
+        _expect(np.isin(x[:, 1], range(-3, 5)) & np.isin(x[:, 2], _CATALOGUE), 2, "a discrete value is not valid")
         _expect(np.isfinite([best.fun, *best.g]), 3, "a NaN won")
         _expect(((x == best.x).all(1) & (f == best.fun)).any(), 1, "the answer was not evaluated")
         valid = ~np.isnan(f + g)
         if (valid & (g <= 0)).any():
-            _expect(
-                best.feasible and best.fun == f[valid & (g <= 0)].max(), 1, "a better feasible point was seen"
-            )
+            _expect(best.feasible and best.fun == f[valid & (g <= 0)].max(), 1, "a better feasible point was seen")
         else:
-            _expect(
-                not best.feasible and best.violation == g[valid].min(), 1, "a less violating point was seen"
-            )
+            _expect(not best.feasible and best.violation == g[valid].min(), 1, "a less violating point was seen")
 
 
 def _bowl(centre: Any, captured: np.ndarray) -> Problem:
@@ -90,32 +82,23 @@ def _check_programs(algorithm: Algorithm, dtype: np.dtype, budget: int) -> None:
     """Promises 5 to 8."""
     offset = np.zeros(1, dtype)
 
-    def solve(algorithm: Algorithm = algorithm, centre: float = 1.0, **options: Any) -> Any:
-        options = {"runs": 4, "max_evals": budget, "dtype": dtype, "batch_size": 1} | options
-        return minimize(_bowl(centre, offset), algorithm, **options)
+    def solve(algorithm: Algorithm = algorithm, centre: float = 1.0, runs: int = 4, **options: Any) -> Any:
+        return minimize(
+            _bowl(centre, offset), algorithm, runs=runs, max_evals=budget, dtype=dtype, batch_size=1, **options
+        )
 
     first = solve(max_iters=3)
     _expect(first.x.dtype == first.fun.dtype == dtype, 8, f"asked for {dtype}, got {first.x.dtype}")
-    _expect(
-        len(np.unique(first.fun)) > 1 or len(np.unique(first.history.fun[:, 0])) > 1, 5, "all runs are alike"
-    )
+    _expect(len(np.unique(first.fun)) > 1 or len(np.unique(first.history.fun[:, 0])) > 1, 5, "all runs are alike")
     with compilations() as compiled:
-        _expect(
-            solve(dataclasses.replace(algorithm), max_iters=3).x == first.x,
-            5,
-            "the same call gave other bits",
-        )
+        _expect(solve(dataclasses.replace(algorithm), max_iters=3).x == first.x, 5, "the same call gave other bits")
         _expect(solve(runs=2, max_iters=3).x == first.x[:2], 5, "a run depends on the number of runs")
         solve(jax.tree.map(lambda number: number * 0.99, algorithm), centre=2.0, seed=1, max_iters=3)
         offset = offset + 100
         _expect(solve(max_iters=3).fun > 100, 6, "a captured value changed and the answer did not")
         _expect(not compiled, 6, "a new seed, setting or args compiled again")
         longer = solve(max_iters=10**6)
-        _expect(
-            not compiled and longer.history.fun.shape == first.history.fun.shape,
-            7,
-            "more steps need more room",
-        )
+        _expect(not compiled and longer.history.fun.shape == first.history.fun.shape, 7, "more steps need more room")
 
 
 def _check_gradient(algorithm: Algorithm, dtype: np.dtype, budget: int) -> None:
@@ -137,9 +120,7 @@ def _check_gradient(algorithm: Algorithm, dtype: np.dtype, budget: int) -> None:
     _expect(np.isfinite(slope) and slope != 0, 9, f"the unrolled derivative is {slope}")
     if dtype == np.float64:
         expected = (slope_at(dtype.type(1 + 1e-7))[0] - slope_at(dtype.type(1 - 1e-7))[0]) / 2e-7
-        _expect(
-            np.isclose(slope, expected, 1e-4, 1e-6), 9, f"the unrolled derivative is {slope}, not {expected}"
-        )
+        _expect(np.isclose(slope, expected, 1e-4, 1e-6), 9, f"the unrolled derivative is {slope}, not {expected}")
 
 
 def _check_bad_input(algorithm: Algorithm, dtype: np.dtype, budget: int) -> None:

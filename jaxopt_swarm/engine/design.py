@@ -28,17 +28,13 @@ class Inspector:
             return cls(model, box, None)
 
         def outputs(x: jax.Array, args: Any) -> list[Any]:
-            leaves, tree = jax.tree.flatten(
-                function(model.signature.x.unpack(x), *([] if args is None else [args]))
-            )
+            leaves, tree = jax.tree.flatten(function(model.signature.x.unpack(x), *([] if args is None else [args])))
             trees.append(tree)
             return leaves
 
         return cls(model, box, (*trace(outputs, model.space.low, model.args), trees[0]))
 
     def extra_outputs(self, x: np.ndarray) -> dict[str, Any]:
-        if self.box is not None:
-            return self.box.outputs.get(x.tobytes(), {})
         if self.outputs is None:
             return {}
         function, captured, tree = self.outputs
@@ -52,9 +48,7 @@ class Inspector:
         for i in np.flatnonzero(~model.space.discrete & (high > low)):
             moved = x.copy()
             moved[i] += (
-                np.finfo(x.dtype).eps ** 0.5
-                * (high[i] - low[i])
-                * (1 if high[i] - x[i] > x[i] - low[i] else -1)
+                np.finfo(x.dtype).eps ** 0.5 * (high[i] - low[i]) * (1 if high[i] - x[i] > x[i] - low[i] else -1)
             )
             if self.box is None:
                 row = np.asarray(model.values(moved, key).stacked())  # type: ignore[arg-type]

@@ -36,9 +36,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 def _listing(labels: list[str], values: np.ndarray) -> list[str]:
     width = max(map(len, labels[:_MOST_SHOWN]), default=0)
     # Every digit is shown: a design on a constraint can turn infeasible when it is rounded.
-    lines = [
-        f"  {label:<{width}} = {value!s}" for label, value in zip(labels[:_MOST_SHOWN], values, strict=False)
-    ]
+    lines = [f"  {label:<{width}} = {value!s}" for label, value in zip(labels[:_MOST_SHOWN], values, strict=False)]
     return lines + [f"  ... and {len(labels) - _MOST_SHOWN:,} more"] * (len(labels) > _MOST_SHOWN)
 
 
@@ -50,27 +48,19 @@ def describe(result: Result) -> str:
     best, feasible = result.best, int(rows.feasible.sum())
     figures = [row[name] for name in ("best", "mean", "median", "worst")]
     figures += [float(f"{row['sd']:.3g}"), round(row["evaluations"])]
-    ends = [
-        f"{status.name.lower()} {count:,}"
-        for status in Status
-        if (count := int((rows.status == status).sum()))
-    ]
+    ends = [f"{status.name.lower()} {count:,}" for status in Status if (count := int((rows.status == status).sum()))]
     lines = (
         [f"{about.algorithm} on {about.problem}, {runs:,} run{'s' * (runs > 1)}, seed {about.seed}", ""]
         if about
         else []
     )
     lines += [table(["best", "mean", "median", "worst", "SD", "evaluations"], [figures]), ""]
-    lines += [
-        f"Feasible: {feasible:,} of {runs:,} runs ({feasible / runs:.0%}). Ended by: {', '.join(ends)}."
-    ]
+    lines += [f"Feasible: {feasible:,} of {runs:,} runs ({feasible / runs:.0%}). Ended by: {', '.join(ends)}."]
     if "mothers" in rows.info:
         lines += [f"Mothers, the MCOA paper's count of evaluations: {rows.info['mothers'].mean():,.0f}."]
     if best.status == Status.ONLY_NAN:
         lines += ["Every point gave NaN. Check the functions and the bounds with problem.evaluate(x)."]
-    title = (
-        "Best design" if best.feasible else f"No feasible design. Least violating (by {best.violation:.3g})"
-    )
+    title = "Best design" if best.feasible else f"No feasible design. Least violating (by {best.violation:.3g})"
     lines += ["", f"{title}, run {best.run}: f = {best.fun!r}"]
     for letter, heading in (("x", []), ("g", ["Inequalities, g <= 0:"]), ("h", ["Equalities, h = 0:"])):
         if labels := getattr(result.signature, letter).labels(letter):

@@ -19,9 +19,7 @@ _MOST_MEMBERS = 16
 def _plain(model: Model) -> bool:
     """Others may lack derivatives or split the loop into kernels, and would pass that on to the family."""
     risky = ("callback", "while", "custom_", "eigh", "lu", "cholesky", "sort")
-    return model.function is not None and not any(
-        word in name for name in model.function.primitives for word in risky
-    )
+    return model.function is not None and not any(word in name for name in model.function.primitives for word in risky)
 
 
 def _joined(models: list[Model]) -> list[Model]:
@@ -29,14 +27,10 @@ def _joined(models: list[Model]) -> list[Model]:
         return models[i].function(data[i][0], x, data[i][1], key)  # type: ignore[misc]
 
     def values(x: Array, args: Any, key: Any) -> Any:
-        return lax.switch(
-            args[0], [functools.partial(branch, i) for i in range(len(models))], x, args[1], key
-        )
+        return lax.switch(args[0], [functools.partial(branch, i) for i in range(len(models))], x, args[1], key)
 
     first, data = models[0], jax.device_put([(model.captured, model.args) for model in models])
-    function, captured = trace(
-        values, first.space.low, (np.int32(0), data), abstract_key() if first.noisy else None
-    )
+    function, captured = trace(values, first.space.low, (np.int32(0), data), abstract_key() if first.noisy else None)
     return [
         dataclasses.replace(model, function=function, captured=captured, args=(np.int32(i), data))
         for i, model in enumerate(models)

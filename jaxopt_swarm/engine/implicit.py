@@ -32,9 +32,7 @@ class Frame(NamedTuple):
     def terms(self, model: Model, u: Array) -> Array:
         """The objective, g, h, and one bound for each variable. A discrete one is tied to its value."""
         x, space = self.origin + self.scale * u, model.space
-        bound = jnp.where(
-            space.discrete, x - self.origin, jnp.where(self.upper, x - space.high, space.low - x)
-        )
+        bound = jnp.where(space.discrete, x - self.origin, jnp.where(self.upper, x - space.high, space.low - x))
         return self.weights * jnp.concatenate([model.values(x).stacked(), bound])
 
     def residual(self, model: Model, active: Array, unknowns: Array) -> Array:
@@ -61,7 +59,7 @@ def _kkt_point(model: Model, frame: Frame) -> tuple[Array, Array, Array]:
     """The KKT point next to the answer, its active set, and whether it is a regular strict minimum."""
     n, dtype, m = model.dim, model.dtype, model.signature.g.size
     eps = np.finfo(dtype).eps
-    equal = np.concatenate([np.arange(model.constraints) >= m, model.space.discrete])
+    equal = jnp.concatenate([np.arange(model.constraints) >= m, model.space.discrete])
 
     def newton(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         unknowns, active = carry
@@ -72,9 +70,7 @@ def _kkt_point(model: Model, frame: Frame) -> tuple[Array, Array, Array]:
         return (unknowns + step, active), abs(step).max()
 
     near = equal | (frame.terms(model, jnp.zeros(n, dtype))[1:] > -_REACH / 10)
-    (unknowns, active), steps = lax.scan(
-        newton, (jnp.zeros(n + len(near), dtype), near), length=_NEWTON_STEPS
-    )
+    (unknowns, active), steps = lax.scan(newton, (jnp.zeros(n + len(near), dtype), near), length=_NEWTON_STEPS)
     u, multipliers = jnp.split(unknowns, [n])
     residual = functools.partial(frame.residual, model, active)
     curvatures = jnp.linalg.eigvalsh(jax.jacfwd(residual)(unknowns))
@@ -122,9 +118,7 @@ def _attach(job: Job, result: Result) -> Result:
 @functools.partial(_attach.defjvp, symbolic_zeros=True)
 def _attach_jvp(primals: tuple[Job, Result], tangents: tuple[Job, Result]) -> tuple[Result, Result]:
     (job, result), change = primals, tangents[0]
-    if not all(
-        isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves((change.algorithm, change.ranking))
-    ):
+    if not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves((change.algorithm, change.ranking))):
         raise ValueError(
             'The optimum does not depend on the search\'s settings. To differentiate the steps, pass gradient="unroll".'
         )
@@ -133,9 +127,7 @@ def _attach_jvp(primals: tuple[Job, Result], tangents: tuple[Job, Result]) -> tu
     if job.model.dim > MAX_VARIABLES:
         raise ValueError(f"Implicit gradients take up to {MAX_VARIABLES} variables, got {job.model.dim}.")
     model_change = jax.tree.map(
-        lambda leaf, dot: zero_from_primal(leaf) if isinstance(dot, SymbolicZero) else dot,
-        job.model,
-        change.model,
+        lambda leaf, dot: zero_from_primal(leaf) if isinstance(dot, SymbolicZero) else dot, job.model, change.model
     )
     x, fun, g, h = cached_jit(_tangents, job.model.dim, job.model, model_change, result.x, result.feasible)
 

@@ -89,9 +89,7 @@ def prepare(
 ) -> tuple[Job, BlackBox | None]:
     """`model` is for a caller that has traced the problem already."""
     if not isinstance(problem, Problem):
-        raise TypeError(
-            f"problem must be a js.Problem, got {problem!r}. Use js.Problem(f, bounds) or js.problems.get."
-        )
+        raise TypeError(f"problem must be a js.Problem, got {problem!r}. Use js.Problem(f, bounds) or js.problems.get.")
     ranking = FeasibleFirst() if constraints is None else constraints
     if not isinstance(ranking, Ranking):
         raise TypeError(

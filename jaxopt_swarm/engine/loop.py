@@ -23,9 +23,7 @@ class Carry(NamedTuple):
 
 def context(job: Job, tally: Tally, key: Array, x0: Array | None = None) -> Context:
     noise = jax.random.fold_in(key, np.uint32(2**32 - 1)) if job.model.noisy else None
-    return Context(
-        tally, Scene(job.model, job.ranking, job.limits, job.model.space.box(), noise, job.unrolled, x0)
-    )
+    return Context(tally, Scene(job.model, job.ranking, job.limits, job.model.space.box(), noise, job.unrolled, x0))
 
 
 def _unpack(job: Job, method: str, returned: Any) -> tuple[Any, Context]:
@@ -41,9 +39,7 @@ def _settled(tree: Any, dtype: np.dtype) -> Any:
         leaf = jnp.asarray(leaf)
         if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             return leaf
-        return lax.convert_element_type(
-            leaf, dtype if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf.dtype
-        )
+        return lax.convert_element_type(leaf, dtype if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf.dtype)
 
     return jax.tree.map(settle, tree)
 
@@ -53,13 +49,9 @@ def _checkpoint(job: Job, state: Any, ctx: Context) -> History:
     if job.populations:
         population = job.algorithm.positions(state)
         if population is None:
-            raise ValueError(
-                f"populations=True needs a population, and {type(job.algorithm).__name__} keeps none."
-            )
+            raise ValueError(f"populations=True needs a population, and {type(job.algorithm).__name__} keeps none.")
         population = job.model.space.decode(population)
-    return History(
-        ctx.nfev, job.model.signature.sign * answer.values.f, answer.fit.violation == 0, population
-    )
+    return History(ctx.nfev, job.model.signature.sign * answer.values.f, answer.fit.violation == 0, population)
 
 
 def begin(job: Job, key: Array) -> Carry:
@@ -81,9 +73,7 @@ def step(job: Job, carry: Carry, key: Array) -> Carry:
     state, ctx = _unpack(job, "step", job.algorithm.step(carry.state, ctx, step_key))
     before, after = (jax.tree.map(jnp.shape, tree) for tree in (carry.state, state))
     if jax.tree.flatten(before) != jax.tree.flatten(after):
-        raise TypeError(
-            f"{type(job.algorithm).__name__}.step must keep the state's shapes: {before} became {after}."
-        )
+        raise TypeError(f"{type(job.algorithm).__name__}.step must keep the state's shapes: {before} became {after}.")
     ctx, history, filled = ctx.update(nit=ctx.nit + 1), carry.history, carry.filled
     if history is not None:
         # Checkpoint k is the last state at or before (k + 1) / history of the run.
@@ -91,7 +81,7 @@ def step(job: Job, carry: Carry, key: Array) -> Carry:
         now = _checkpoint(job, state, ctx)
         later = materialize((lax.iota(np.int32, job.history) >= slot) | (history.nfev == 0))
         populations, filled = put(
-            (history.population, filled), slot, (now.population, None if filled is None else True)
+            (history.population, filled), slot, (now.population, None if filled is None else jnp.asarray(True))
         )
         history = History(*choose(later, now[:3], history[:3]), populations)
     return _settled(Carry(state, ctx.tally, history, filled), job.model.dtype)

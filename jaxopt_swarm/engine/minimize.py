@@ -24,28 +24,35 @@ def compile_runs(
     seed: int = 0,
     batch_size: int | None = None,
     **options: Any,
-) -> Callable[[bool | None], Result]:
-    """Validate and compile. The function that comes back takes `progress` and does the runs."""
+) -> Callable[..., Result]:
+    """Validate and compile once. What comes back does the runs of `minimize`, and takes `seed` and `progress`.
+
+    It keeps the problem as it is now, which saves the milliseconds that `minimize` spends tracing it again.
+
+    >>> import jaxopt_swarm as js
+    >>> solve = js.compile_runs(js.problems.get("f16"), "de", runs=2, max_evals=100)
+    >>> bool(solve(seed=1).best.fun != solve(seed=2).best.fun)
+    True
+    """
     check_options(options, "runs", "seed", "batch_size", "progress")
+    checks.seed(seed)
     job, box = prepare(problem, algorithm, model, **options)
     if checks.is_traced(job):
-        raise TypeError(
-            "js.minimize returns NumPy and cannot be traced. Under jit, vmap or grad, use js.run."
-        )
-    batch = Batch(job, box, runs, seed, batch_size)
+        raise TypeError("js.minimize returns NumPy and cannot be traced. Under jit, vmap or grad, use js.run.")
+    batch, inspector = Batch(job, box, runs, batch_size), Inspector.of(problem, job.model, box)
 
-    def solve(progress: bool | None) -> Result:
+    def solve(*, seed: int = seed, progress: bool | None = None) -> Result:
         started = time.perf_counter()
-        rows, error = batch.solve(progress)
+        rows, error = batch.solve(seed, progress)
         about = describe(problem, algorithm, seed, batch, time.perf_counter() - started)
-        about.inspector = Inspector.of(problem, job.model, box)
+        about.inspector, about.details = inspector, {} if box is None else {"extra_outputs": box.outputs}
         return deliver(dataclasses.replace(rows, about=about).named(), error)
 
     return solve
 
 
 def describe(problem: Problem, algorithm: Any, seed: int, batch: Batch, run_time: float) -> About:
-    max_evals = int(batch.limits.max_evals)
+    max_evals = int(batch.inputs.job.limits.max_evals)
     return About(
         problem=problem.name,
         algorithm=type(as_algorithm(algorithm)).__name__,
@@ -101,4 +108,4 @@ def minimize(
     >>> round(result.best.fun, 6), int(result.feasible.sum())
     (263.895843, 5)
     """
-    return compile_runs(problem, algorithm, runs=runs, seed=seed, batch_size=batch_size, **options)(progress)
+    return compile_runs(problem, algorithm, runs=runs, seed=seed, batch_size=batch_size, **options)(progress=progress)

@@ -60,7 +60,7 @@ def _member(swept: tuple[int, ...], inputs: Inputs, index: Array) -> tuple[Job, 
     index = jnp.minimum(index, inputs.total - 1)
     for place in swept:
         leaves[place] = take(leaves[place], lax.div(index, inputs.runs))
-    return tree.unflatten(leaves), nth_key(inputs.seed, lax.rem(index, inputs.runs))
+    return jax.tree.unflatten(tree, leaves), nth_key(inputs.seed, lax.rem(index, inputs.runs))
 
 
 class Plan:
@@ -113,16 +113,9 @@ class Plan:
             job, key = _member(self.swept, inputs, index)
             start = work(carry)
             carry = lax.while_loop(
-                lambda c: loop.running(job, c, key) & (work(c) - start < quota),
-                lambda c: loop.step(job, c, key),
-                carry,
+                lambda c: loop.running(job, c, key) & (work(c) - start < quota), lambda c: loop.step(job, c, key), carry
             )
-            return (
-                carry,
-                self.finish(inputs, index, carry),
-                work(carry) - start,
-                ~loop.running(job, carry, key),
-            )
+            return (carry, self.finish(inputs, index, carry), work(carry) - start, ~loop.running(job, carry, key))
 
         def across(function: Any, *axes: int | None) -> Any:
             return function if width == 1 else jax.vmap(function, axes)
@@ -156,9 +149,7 @@ class Plan:
             return xp.zeros((devices, *slots, *(width,) * (width > 1), *leaf.shape), leaf.dtype)
 
         rows = jax.tree.map(lambda leaf: zeros(leaf, slots), self.row)
-        return Cursor(
-            np.zeros(devices, np.int32), np.ones(devices, bool), jax.tree.map(zeros, self.carry), rows
-        )
+        return Cursor(np.zeros(devices, np.int32), np.ones(devices, bool), jax.tree.map(zeros, self.carry), rows)
 
     def _compile(self, width: int, devices: list[Any]) -> "Program":
         slots = int(np.clip(_BUFFER_BYTES // (width * nbytes(self.row)), 1, _MOST_SLOTS))
@@ -176,9 +167,7 @@ class Plan:
         blank = self.blank(width, slots, len(devices))
         jitted = jax.jit(on_device, in_shardings=tuple(shardings), out_shardings=shardings[1])
         compiled = compile_lowered(
-            jitted.lower(self.inputs, blank, blank.chunk, np.int32(0)),
-            devices[0].platform,
-            self.inputs.job.model.dim,
+            jitted.lower(self.inputs, blank, blank.chunk, np.int32(0)), devices[0].platform, self.inputs.job.model.dim
         )
         if nbytes(blank) < 4 * _BUFFER_BYTES:  # a larger one stays untouched zero pages while it is cached
             blank = jax.device_put(blank, shardings[1])
@@ -204,4 +193,4 @@ def plan(inputs: Inputs, swept: tuple[int, ...] = ()) -> Plan:
     leaves, tree = jax.tree.flatten(inputs)
     types = (jax.typeof(leaf) for leaf in leaves)
     shapes = tuple(jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types)
-    return _plan(tree, shapes, swept, jax.config.jax_enable_x64)
+    return _plan(tree, shapes, swept, jax.enable_x64.value)

@@ -137,9 +137,7 @@ class Result:
 
     def summary(self) -> dict[str, float]:
         """The papers' row. The objective's figures are over the feasible runs alone."""
-        return summarize(
-            np.ravel(self.fun), np.ravel(self.feasible), np.ravel(self.nfev), self.signature.sign
-        )
+        return summarize(np.ravel(self.fun), np.ravel(self.feasible), np.ravel(self.nfev), self.signature.sign)
 
     def optima(self, tolerance: float = 1e-3, most: int = 100) -> list[Optimum]:
         """The distinct feasible points that runs ended at, best first, with how many ended at each.
@@ -151,9 +149,7 @@ class Result:
         left = rows.ranked()[: rows.feasible.sum()]
         while len(left) and len(found) < most:
             same = (abs(rows.x[left] - rows.x[left[0]]) <= reach).all(1)
-            found.append(
-                Optimum(self.signature.x.unpack(rows.x[left[0]]), float(rows.fun[left[0]]), int(same.sum()))
-            )
+            found.append(Optimum(self.signature.x.unpack(rows.x[left[0]]), float(rows.fun[left[0]]), int(same.sum())))
             left = left[~same]
         return found
 

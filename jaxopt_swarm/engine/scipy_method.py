@@ -37,9 +37,7 @@ def scipy_method(
         raise ValueError("This method takes no callback. Use js.AskTell to follow a search.")
     if isinstance(bounds, Bounds):
         bounds = Bounds(*np.broadcast_arrays(bounds.lb, bounds.ub, x0)[:2])
-    options = {
-        _ALIASES.get(k, k): value for k, value in options.items() if k not in ("jac", "hess", "hessp", "tol")
-    }
+    options = {_ALIASES.get(k, k): value for k, value in options.items() if k not in ("jac", "hess", "hessp", "tol")}
     problem = Problem.from_python(lambda x: fun(x, *args), bounds, constraints=constraints)
     result = minimize(problem, x0=np.clip(x0, problem.space.low, problem.space.high), **options)
     best = result.best

@@ -60,18 +60,14 @@ def _raise_failure(job: Job, outcome: Any) -> None:
 def _advance(job: Job, carry: loop.Carry, key: Array, steps: Any) -> loop.Carry:
     start = carry.tally.nit
     return lax.while_loop(
-        lambda c: loop.running(job, c, key) & (c.tally.nit - start < steps),
-        lambda c: loop.step(job, c, key),
-        carry,
+        lambda c: loop.running(job, c, key) & (c.tally.nit - start < steps), lambda c: loop.step(job, c, key), carry
     )
 
 
 def _unroll(job: Job, carry: loop.Carry, key: Array, steps: int) -> loop.Carry:
     @jax.checkpoint
     def step(carry: loop.Carry, _: None) -> tuple[loop.Carry, None]:
-        return lax.cond(
-            loop.running(job, carry, key), lambda: loop.step(job, carry, key), lambda: carry
-        ), None
+        return lax.cond(loop.running(job, carry, key), lambda: loop.step(job, carry, key), lambda: carry), None
 
     return lax.scan(step, carry, length=steps)[0]
 
@@ -87,9 +83,7 @@ def _unrolled(gradient: str) -> bool:
     return checks.lookup("gradient", gradient, ["implicit", "unroll"]) == "unroll"
 
 
-def run(
-    problem: Problem, algorithm: Any, key: Array, *, gradient: str = "implicit", **options: Any
-) -> Result:
+def run(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "implicit", **options: Any) -> Result:
     """One run. The result holds JAX arrays and has no axis of runs.
 
     The options are `max_evals`, `max_iters`, `target`, `x0`, `constraints`, `history`, `populations` and
@@ -111,10 +105,7 @@ def run(
         result = cached_jit(_whole_run, problem.dim, job, key, steps=int(job.limits.max_iters))
     else:
         result = differentiable(
-            job,
-            cached_jit(
-                _whole_run, problem.dim, lax.stop_gradient(job) if checks.is_traced(job) else job, key
-            ),
+            job, cached_jit(_whole_run, problem.dim, lax.stop_gradient(job) if checks.is_traced(job) else job, key)
         )
     _raise_failure(job, result)
     return result.named()
@@ -125,10 +116,7 @@ def init(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "impli
 
     Derivatives through `init` and `advance` are those of the steps, and need `gradient="unroll"`.
     """
-    job, key = (
-        dataclasses.replace(_job(problem, algorithm, options), unrolled=_unrolled(gradient)),
-        fast_key(key),
-    )
+    job, key = (dataclasses.replace(_job(problem, algorithm, options), unrolled=_unrolled(gradient)), fast_key(key))
     started = Run(job, cached_jit(loop.begin, problem.dim, _guard(job), key), key)
     _raise_failure(job, started.carry)
     return started
@@ -158,6 +146,4 @@ def _no_derivative(job: Job) -> Job:
 
 @functools.partial(_no_derivative.defjvp, symbolic_zeros=True)
 def _refuse(primals: Any, tangents: Any) -> Any:
-    raise ValueError(
-        'To differentiate through init and advance, pass gradient="unroll". For the optimum, use js.run.'
-    )
+    raise ValueError('To differentiate through init and advance, pass gradient="unroll". For the optimum, use js.run.')

@@ -16,13 +16,9 @@ def compiler_options(platform: str, dim: int, tiny_loops: bool = False) -> dict[
         return {}
     # These two turn sums into library calls or scalar windows, at up to twice the time of a step.
     skipped = ["dot-library-rewriter", "tree_reduction_rewriter"]
-    options: dict[str, Any] = {
-        "xla_backend_optimization_level": 1
-    }  # vectorises as well as 3, compiles faster
+    options: dict[str, Any] = {"xla_backend_optimization_level": 1}  # vectorises as well as 3, compiles faster
     if jax.__version_info__ < (0, 11):
-        options["xla_cpu_use_fusion_emitters"] = (
-            dim > 12
-        )  # the older ones compile twice as fast, but lose on long rows
+        options["xla_cpu_use_fusion_emitters"] = dim > 12  # the older ones compile twice as fast, but lose on long rows
         # This one drops `materialize`'s barriers before fusion, which makes a step three times slower.
         # The kernels for tiny loops cannot hold a barrier, so they are only tried on request.
         skipped += ["cse_barrier_expander"] + ["small-while-loop-hoisting"] * (not tiny_loops)
@@ -39,20 +35,14 @@ def compile_lowered(lowered: Any, platform: str, dim: int) -> Any:
 
 
 @functools.lru_cache(CACHED_PROGRAMS)
-def _jitted(
-    function: Callable[..., Any], tree: Any, static: tuple[Any, ...], options: tuple[Any, ...]
-) -> Any:
-    return jax.jit(
-        lambda *leaves: function(*tree.unflatten(leaves), **dict(static)), compiler_options=dict(options)
-    )
+def _jitted(function: Callable[..., Any], tree: Any, static: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
+    return jax.jit(lambda *leaves: function(*tree.unflatten(leaves), **dict(static)), compiler_options=dict(options))
 
 
 def cached_jit(function: Callable[..., Any], dim: int, *arguments: Any, **static: Any) -> Any:
     """`jit(function)(*arguments)`, in a bounded cache: JAX's own would keep every problem's jaxpr for ever."""
     leaves, tree = jax.tree.flatten(arguments)
     # Only the outermost jit may carry compiler options. Inside another, even a constant's copy is a tracer.
-    outermost = not any(
-        isinstance(leaf, jax.core.Tracer) for leaf in (*leaves, jax.lax.optimization_barrier(0))
-    )
+    outermost = not any(isinstance(leaf, jax.core.Tracer) for leaf in (*leaves, jax.lax.optimization_barrier(0)))
     options = compiler_options(jax.default_backend(), dim) if outermost else {}
     return _jitted(function, tree, tuple(static.items()), tuple(options.items()))(*leaves)

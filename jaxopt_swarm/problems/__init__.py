@@ -9,11 +9,7 @@ from ..core.problem import Problem
 from . import cec2020, classic, engineering
 from .transforms import transformed
 
-_FACTORIES: dict[str, Callable[..., Problem]] = {
-    **engineering.DESIGNS,
-    **classic.FUNCTIONS,
-    **cec2020.PROBLEMS,
-}
+_FACTORIES: dict[str, Callable[..., Problem]] = {**engineering.DESIGNS, **classic.FUNCTIONS, **cec2020.PROBLEMS}
 _TRANSFORM_OPTIONS = ("shift", "rotate", "seed")
 __all__ = ["get", "names", "transformed"]
 

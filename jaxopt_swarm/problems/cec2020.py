@@ -25,9 +25,7 @@ def official_budget(problem: Problem) -> int:
     return 100_000 if problem.dim <= 10 else 200_000
 
 
-def _problem(
-    model: Callable[..., Any], bounds: list[Any], optimum: float, equalities: bool = False
-) -> Problem:
+def _problem(model: Callable[..., Any], bounds: list[Any], optimum: float, equalities: bool = False) -> Problem:
     """From one function of the variables that returns (f, g) or (f, g, h)."""
     equality = (lambda x: model(*x)[2]) if equalities else None
     return Problem(lambda x: model(*x)[0], bounds, lambda x: model(*x)[1], equality, 1e-4, optimum=optimum)
@@ -115,14 +113,7 @@ def rc19() -> Problem:
 
     def model(*x: Any) -> Any:
         weld, _, height, thickness = x
-        buckling = (
-            4.013
-            * 30e6
-            * height
-            * thickness**3
-            / (math.sqrt(30) * 14**2)
-            * (1 - height * math.sqrt(0.625) / 28)
-        )
+        buckling = 4.013 * 30e6 * height * thickness**3 / (math.sqrt(30) * 14**2) * (1 - height * math.sqrt(0.625) / 28)
         return engineering.weld_cost(x), [  # type: ignore[arg-type]
             engineering.weld_shear(x, 4) - 13600,  # type: ignore[arg-type]
             504000 / (height**2 * thickness) - 30000,
@@ -143,13 +134,7 @@ def rc21() -> Problem:
         torque = 0.4 * force * disks * cubes / area
         stopping = 55 * speed / (torque + 3)
         g = [20 + inner - outer, (disks + 1) * (thickness + 0.5) - 30, pressure - 1, pressure * sliding - 10]
-        return 7.8e-6 * PI * area * thickness * (disks + 1), [
-            *g,
-            sliding - 10,
-            stopping - 15,
-            60 - torque,
-            -stopping,
-        ]
+        return 7.8e-6 * PI * area * thickness * (disks + 1), [*g, sliding - 10, stopping - 15, 60 - torque, -stopping]
 
     return _problem(model, [(60, 80), (90, 110), (1, 3), (0, 1000), (2, 9)], 0.2352424579)
 
@@ -161,11 +146,7 @@ def rc22() -> Problem:
         x1, x2, x3, x4, x5, x6, x7, x8, x9 = x
         planets, m, n, u, v = x7 + 2, 1.5 + x8 / 4, 1.5 + x9 / 4, x6 - x3, x4 + x5
         c, sine = (u**2 + v**2 - (x3 + x5) ** 2) / (2 * u * v), jnp.sin(PI / planets)
-        errors = [
-            x6 / x4 - 3.11,
-            x6 * (x1 * x3 + x2 * x4) / (x1 * x3 * (x6 - x4)) - 1.84,
-            3.11 - x2 * x6 / (x1 * x3),
-        ]
+        errors = [x6 / x4 - 3.11, x6 * (x1 * x3 + x2 * x4) / (x1 * x3 * (x6 - x4)) - 1.84, 3.11 - x2 * x6 / (x1 * x3)]
         clearance = (x3 + x5 + 2.5) ** 2 - u**2 - v**2 + 2 * u * v * jnp.cos(2 * PI / planets - jnp.arccos(c))
         g = [
             n * (x6 + 2.5) - 220,
@@ -209,11 +190,7 @@ def rc25() -> Problem:
 
     def model(outer: Array, recess: Array, viscosity: Array, flow: Array) -> Any:
         rise = 2 * (10 ** ((10.04 - jnp.log10(jnp.log10(8.122e6 * viscosity + 0.8))) / 3.55) - 560)
-        loss, log, area = (
-            9336 * 0.0307 * 0.5 * flow * rise,
-            jnp.log(outer / recess),
-            PI * (outer**2 - recess**2),
-        )
+        loss, log, area = (9336 * 0.0307 * 0.5 * flow * rise, jnp.log(outer / recess), PI * (outer**2 - recess**2))
         film = (25 * PI) ** 2 * 2 * PI * viscosity * (outer**4 - recess**4) / (4 * loss) - 1e-5
         pressure = 6 * viscosity * flow * log / (PI * film**3)
         load = pressure * area / (2 * (log - 1e-5))
@@ -236,43 +213,25 @@ def rc26() -> Problem:
         for stage in range(4):
             speeds.append(speeds[-1] * pinion[stage] / gear[stage])
         sin, cos, k = math.sin(PI / 9), math.cos(PI / 9), 55.9 * 1.5 * 1.6
-        stress = (
-            (366000 / (PI * jnp.stack(speeds[:4])) + 2 * c * pinion / teeth)
-            * teeth**2
-            / (4 * b * c**2 * pinion)
-        )
+        stress = (366000 / (PI * jnp.stack(speeds[:4])) + 2 * c * pinion / teeth) * teeth**2 / (4 * b * c**2 * pinion)
         contact = sum(jnp.sqrt((n * sin / 2) ** 2 + n + 1) for n in (pinion, gear))
         g = [
             jnp.where(c > 0, stress - 2090 * 0.2 / (0.0167 * k), 1e6),
-            jnp.where(
-                c > 0, stress * teeth / (pinion * gear) - (3290 / 464) ** 2 * sin * cos / (0.0334 * k), 1e6
-            ),
+            jnp.where(c > 0, stress * teeth / (pinion * gear) - (3290 / 464) ** 2 * sin * cos / (0.0334 * k), 1e6),
             1.4 * PI * cos + teeth * sin / 2 - contact,
             25.4 - 2 * c * pinion / teeth,
             25.4 - 2 * c * gear / teeth,
         ]
         for n, shafts in ((pinion, np.array([0, 2, 3, 4])), (gear, np.arange(1, 5))):
             radius = (n + 2) * c / teeth
-            g += [
-                side
-                for centre in (across[shafts], up[shafts])
-                for side in (centre + radius - 127, radius - centre)
-            ]
+            g += [side for centre in (across[shafts], up[shafts]) for side in (centre + radius - 127, radius - centre)]
         # Each factor is 0 unless the face has that width, which switches on its pair of limits.
         ka, kb, kc, kd = (
-            (-1) ** (i + 1) * math.prod(b - other for other in faces if other != face)
-            for i, face in enumerate(faces)
+            (-1) ** (i + 1) * math.prod(b - other for other in faces if other != face) for i, face in enumerate(faces)
         )
-        slipped = jnp.concatenate(
-            [teeth[:2], pinion[1:3] + gear[2:]]
-        )  # the program takes the previous pinion here
+        slipped = jnp.concatenate([teeth[:2], pinion[1:3] + gear[2:]])  # the program takes the previous pinion here
         g += [ka * (0.945 * c - teeth), kb * (0.646 * c - teeth), kc * (0.504 * c - teeth), -kd * teeth]
-        g += [
-            ka * (teeth - 1.812 * c),
-            kb * (teeth - 0.945 * c),
-            kc * (slipped - 0.646 * c),
-            kd * (teeth - 0.504 * c),
-        ]
+        g += [ka * (teeth - 1.812 * c), kb * (teeth - 0.945 * c), kc * (slipped - 0.646 * c), kd * (teeth - 0.504 * c)]
         volume = PI * jnp.sum(b * c**2 * (pinion**2 + gear**2) / teeth**2) / 1000
         return volume, [*g, 245 - speeds[4], speeds[4] - 255]
 
@@ -335,11 +294,7 @@ def rc29() -> Problem:
     """Gas transmission compressor."""
 
     def model(x1: Array, x2: Array, x3: Array, x4: Array) -> Any:
-        f = (
-            8.61e5 * x2 * jnp.sqrt(x1 / x4) / x3 ** (2 / 3)
-            + 3.69e4 * x3
-            + (7.72e8 * x2**0.219 - 765.43e6) / x1
-        )
+        f = 8.61e5 * x2 * jnp.sqrt(x1 / x4) / x3 ** (2 / 3) + 3.69e4 * x3 + (7.72e8 * x2**0.219 - 765.43e6) / x1
         return f, (x4 + 1) / x2**2 - 1
 
     return _problem(model, [(20, 50), (1, 10), (20, 50), (0.1, 60)], 2964895.4173)

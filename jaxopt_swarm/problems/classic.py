@@ -171,16 +171,12 @@ def _fixed(objective: Any, box: Any, optimum: float, solution: list[float]) -> C
         if dim != len(solution):
             raise ValueError(f"This function is defined for dim={len(solution)} only, got dim={dim!r}.")
         bounds, unbounded = np.broadcast_to(box, (dim, 2)), objective is not kowalik
-        return Problem(
-            objective, bounds, optimum=optimum, solution=np.array(solution, float), unbounded=unbounded
-        )
+        return Problem(objective, bounds, optimum=optimum, solution=np.array(solution, float), unbounded=unbounded)
 
     return build
 
 
-def _with_matlab_variant(
-    standard: Callable[..., Problem], matlab: Callable[..., Problem]
-) -> Callable[..., Problem]:
+def _with_matlab_variant(standard: Callable[..., Problem], matlab: Callable[..., Problem]) -> Callable[..., Problem]:
     """The MATLAB file that most papers use differs from the definition in F6 and F20."""
 
     def build(dim: int | None = None, variant: str = "standard") -> Problem:

@@ -38,9 +38,7 @@ def three_bar_truss() -> Problem:
 def reducer_weight(x: Array, cubic: float = 7.4777) -> Array:
     face, module, teeth, l1, l2, d1, d2 = x
     gears = 0.7854 * face * module**2 * (3.3333 * teeth**2 + 14.9334 * teeth - 43.0934)
-    return (
-        gears - 1.508 * face * (d1**2 + d2**2) + cubic * (d1**3 + d2**3) + 0.7854 * (l1 * d1**2 + l2 * d2**2)
-    )
+    return gears - 1.508 * face * (d1**2 + d2**2) + cubic * (d1**3 + d2**3) + 0.7854 * (l1 * d1**2 + l2 * d2**2)
 
 
 def speed_reducer(variant: str = "mcoa") -> Problem:
@@ -72,11 +70,7 @@ def speed_reducer(variant: str = "mcoa") -> Problem:
             2994.47106614682,
             [3.5000000000762, 0.7, 17, 7.3, 7.7153199128792, 3.350214666214, 5.2866544650261],
         ),
-        "long_shaft": (
-            7.8,
-            2996.34816496853,
-            [3.5000000000763, 0.7, 17, 7.3, 7.8, 3.350214666214, 5.286683229805],
-        ),
+        "long_shaft": (7.8, 2996.34816496853, [3.5000000000763, 0.7, 17, 7.3, 7.8, 3.350214666214, 5.286683229805]),
     }
     shortest, optimum, solution = variants[checks.lookup("variant", variant, variants)]
     bounds = [(2.6, 3.6), (0.7, 0.8), Integer(17, 28), (7.3, 8.3), (shortest, 8.3), (2.9, 3.9), (5, 5.5)]
@@ -88,12 +82,7 @@ def pressure_vessel(variant: str = "continuous") -> Problem:
 
     def cost(x: Array) -> Array:
         shell, head, r, length = x
-        return (
-            0.6224 * shell * r * length
-            + 1.7781 * head * r**2
-            + 3.1661 * shell**2 * length
-            + 19.84 * shell**2 * r
-        )
+        return 0.6224 * shell * r * length + 1.7781 * head * r**2 + 3.1661 * shell**2 * length + 19.84 * shell**2 * r
 
     def limits(x: Array) -> list[Array]:
         shell, head, r, length = x
@@ -113,9 +102,7 @@ def pressure_vessel(variant: str = "continuous") -> Problem:
         ),
     }
     plate, optimum, solution = variants[checks.lookup("variant", variant, variants)]
-    return Problem(
-        cost, [plate, plate, (10, 200), (10, 200)], limits, optimum=optimum, solution=np.array(solution)
-    )
+    return Problem(cost, [plate, plate, (10, 200), (10, 200)], limits, optimum=optimum, solution=np.array(solution))
 
 
 def spring() -> Problem:
@@ -180,11 +167,7 @@ def welded_beam() -> Problem:
 
     solution = np.array([0.20572963977717, 3.4704886659126, 9.0366239104453, 0.20572963978991])
     return Problem(
-        weld_cost,
-        [(0.1, 2), (0.1, 10), (0.1, 10), (0.1, 2)],
-        limits,
-        optimum=1.72485230859736,
-        solution=solution,
+        weld_cost, [(0.1, 2), (0.1, 10), (0.1, 10), (0.1, 2)], limits, optimum=1.72485230859736, solution=solution
     )
 
 

@@ -31,16 +31,8 @@ def transformed(problem: Problem, shift: float = 0.0, rotate: bool = False, seed
     if not (shift or rotate):
         return problem
     if problem.solution is None or not callable(problem.objective):
-        raise ValueError(
-            f"To shift or rotate {problem.name}, it needs a JAX objective and a known solution=."
-        )
-    if (
-        problem.inequality
-        or problem.equality
-        or problem.constraints
-        or any(space.kinds)
-        or space.names.shapes
-    ):
+        raise ValueError(f"To shift or rotate {problem.name}, it needs a JAX objective and a known solution=.")
+    if problem.inequality or problem.equality or problem.constraints or any(space.kinds) or space.names.shapes:
         raise ValueError(
             f"Only unconstrained problems in a plain continuous box can be moved, and {problem.name} is not."
         )

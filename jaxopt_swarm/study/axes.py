@@ -38,11 +38,7 @@ def axes_of(roots: dict[str, Any]) -> dict[str, Axis]:
 
     def visit(node: Any, path: tuple[Any, ...], traced: bool) -> None:
         for name, child in _children(node).items():
-            visit(
-                child,
-                (*path, name),
-                traced and (not isinstance(node, Settings) or name in node.traced_fields),
-            )
+            visit(child, (*path, name), traced and (not isinstance(node, Settings) or name in node.traced_fields))
         if not _children(node) and not isinstance(node, Settings) and (node is not None or path[0] != "args"):
             plain = path[0] == "algorithm" and path[-1] not in found
             found[path[-1] if plain else ".".join(map(str, path))] = Axis(path, traced)
@@ -58,9 +54,7 @@ def replaced(node: Any, changes: dict[tuple[Any, ...], Any], validate: bool = Tr
         return changes[()]
     old = _children(node)
     new = {
-        name: replaced(
-            old[name], {path[1:]: value for path, value in changes.items() if path[0] == name}, validate
-        )
+        name: replaced(old[name], {path[1:]: value for path, value in changes.items() if path[0] == name}, validate)
         for name in dict.fromkeys(path[0] for path in changes)
     }
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
@@ -107,9 +101,7 @@ def span(
         "sampling", sampling or ("grid" if samples is None else "sobol"), ["grid", "zip", "random", "sobol"]
     )
     if (sampling in ("random", "sobol")) != (samples is not None):
-        raise ValueError(
-            f'samples= goes with sampling="random" or "sobol", got {sampling!r} and samples={samples}.'
-        )
+        raise ValueError(f'samples= goes with sampling="random" or "sobol", got {sampling!r} and samples={samples}.')
     if samples is not None:
         samples = checks.whole("samples", samples, 1, MAX_SETTINGS)
         return _sampled(axes, sampling, samples, seed), (samples,)
@@ -126,7 +118,4 @@ def columns(values: dict[str, np.ndarray], shape: tuple[int, ...]) -> dict[str, 
     """Each axis's value in every setting, in the order of the flattened shape."""
     if len(shape) == 1:
         return values
-    return {
-        name: array[index.ravel()]
-        for (name, array), index in zip(values.items(), np.indices(shape), strict=True)
-    }
+    return {name: array[index.ravel()] for (name, array), index in zip(values.items(), np.indices(shape), strict=True)}

@@ -44,8 +44,7 @@ class Audit:
     def __str__(self) -> str:
         numbers = zip(self.unshifted, self.shifted, self.ratios, strict=True)
         rows = [
-            [name.upper(), *(f"{value:.3g}" for value in row)]
-            for name, row in zip(FUNCTIONS, numbers, strict=True)
+            [name.upper(), *(f"{value:.3g}" for value in row)] for name, row in zip(FUNCTIONS, numbers, strict=True)
         ]
         return (
             f"{table(['function', 'error', 'error when shifted', 'ratio'], rows)}\n\n"
@@ -71,14 +70,12 @@ def audit(
     algorithm, floor = as_algorithm(algorithm), checks.real("floor", floor, 1e-300)
     errors: list[list[float]] = []
     for amount in (0.0, checks.real("shift", shift, 1e-9, 0.5)):
-        suite = {
-            name: problems.get(name, dim=dim, shift=amount, seed=seed + i) for i, name in enumerate(FUNCTIONS)
-        }
+        suite = {name: problems.get(name, dim=dim, shift=amount, seed=seed + i) for i, name in enumerate(FUNCTIONS)}
         models = share({name: problem.model(checks.float_type(None))[0] for name, problem in suite.items()})
         errors.append([])
         for name, problem in suite.items():
             result = compile_runs(
                 problem, algorithm, models[name], runs=runs, seed=seed, max_evals=max_evals, history=0
-            )(False)
+            )(progress=False)
             errors[-1].append(max(float(np.median(result.fun - problem.optimum)), floor))
     return Audit(type(algorithm).__name__, *errors)

@@ -66,14 +66,13 @@ class Comparison:
         self.unequal_budgets, self.manifest = unequal_budgets, dict(manifest or {})
         if not self.results:
             raise ValueError(
-                "There are no finished cells to compare."
-                + "".join(f"\n{c}: {why}" for c, why in self.missing.items())
+                "There are no finished cells to compare." + "".join(f"\n{c}: {why}" for c, why in self.missing.items())
             )
         frames = [_rows(*cell, result) for cell, result in self.results.items()]
         runs = pd.concat(frames + ([] if rivals is None else [rivals]), ignore_index=True)
         self.signs = {problem: result.signature.sign for (problem, _), result in self.results.items()}
         self.optima = {
-            problem: result.about and result.about.optimum for (problem, _), result in self.results.items()
+            problem: result.about.optimum if result.about else None for (problem, _), result in self.results.items()
         }
         runs = runs[runs.problem.isin(list(self.signs))].reset_index(drop=True)
         runs["feasible"], runs["cost"] = (
@@ -89,9 +88,7 @@ class Comparison:
             )
             cost, violation = group.cost.to_numpy(), group.violation.to_numpy()
             runs.loc[group.index, "place"] = statistics.places(cost, violation, reference, floor)
-            runs.loc[group.index, "error"] = np.where(
-                group.feasible, statistics.errors(cost, reference, floor), np.inf
-            )
+            runs.loc[group.index, "error"] = np.where(group.feasible, statistics.errors(cost, reference, floor), np.inf)
         self.runs = runs
 
     @classmethod
@@ -110,11 +107,7 @@ class Comparison:
     def uneven(self) -> list[str]:
         """The problems on which the budgets differ."""
         budgets = self.runs.groupby("problem", sort=False).budget
-        return [
-            str(p)
-            for p, differ in (budgets.max() > budgets.min() * (1 + _BUDGET_TOLERANCE)).items()
-            if differ
-        ]
+        return [str(p) for p, differ in (budgets.max() > budgets.min() * (1 + _BUDGET_TOLERANCE)).items() if differ]
 
     def _require_equal_budgets(self) -> None:
         if (uneven := self.uneven()) and not self.unequal_budgets:
@@ -160,7 +153,7 @@ class Comparison:
         for (problem, algorithm), cell in self.cells.items():
             nfev, errors = self.error_history(problem, algorithm)
             reached = errors <= tolerance * max(1, abs(self.references[problem]))
-            wins = reached.any(1)
+            wins = np.asarray(reached.any(1))
             spent = np.where(reached, nfev, nfev[:, -1:]).min(1).sum(dtype=float)
             rate, expected = Rate.of(wins), spent / wins.sum() if wins.any() else np.inf
             rows.append(
@@ -203,9 +196,7 @@ class Comparison:
         for (problem, algorithm), cell in self.cells.items():
             if algorithm != control and (problem, control) in self.cells:
                 p, a12 = statistics.rank_sum(self.cells[problem, control].place, cell.place)
-                rows.append(
-                    (problem, algorithm, p, a12, "=" if p >= self.alpha else "+" if a12 > 0.5 else "-")
-                )
+                rows.append((problem, algorithm, p, a12, "=" if p >= self.alpha else "+" if a12 > 0.5 else "-"))
         return pd.DataFrame(rows, columns=["problem", "algorithm", "p", "A12", "outcome"]).set_index(
             ["problem", "algorithm"]
         )
@@ -217,10 +208,7 @@ class Comparison:
         """
         rows = {
             algorithm: {sign: int((tests.outcome == sign).sum()) for sign in "+=-"}
-            | {
-                "mean A12": tests.A12.mean(),
-                "signed-rank p": statistics.signed_rank(tests.A12.to_numpy() - 0.5),
-            }
+            | {"mean A12": tests.A12.mean(), "signed-rank p": statistics.signed_rank(tests.A12.to_numpy() - 0.5)}
             for algorithm, tests in self.rank_sum(control).groupby("algorithm", sort=False)
         }
         table = pd.DataFrame.from_dict(rows, "index", columns=["+", "=", "-", "mean A12", "signed-rank p"])

@@ -86,10 +86,7 @@ def plot_sweep(result: Any, x: str | None, y: str | None, value: str, ax: Any) -
     y = checks.lookup("axis", y, names) if y else next((name for name in names if name != x), None)
     value = checks.lookup("value", value, table.columns.difference(names))
     if value == "median" and result.about.optimum is not None:
-        value, table["median error"] = (
-            "median error",
-            np.maximum(abs(table["median"] - result.about.optimum), 1e-16),
-        )
+        value, table["median error"] = ("median error", np.maximum(abs(table["median"] - result.about.optimum), 1e-16))
     ax, shown = _axes(ax), table[value].dropna()
     wide = len(shown) and 0 < 100 * shown.min() < shown.max()
     paint = {"norm": colors.LogNorm() if wide else None, "cmap": "viridis"}

@@ -22,9 +22,7 @@ def _short(label: str) -> str:
 
 
 def _legend(figure: Figure, comparison: Comparison, shown: list[str]) -> None:
-    handles = [
-        Line2D([], [], markersize=4, **line_style(comparison.algorithms.index(name))) for name in shown
-    ]
+    handles = [Line2D([], [], markersize=4, **line_style(comparison.algorithms.index(name))) for name in shown]
     figure.legend(
         handles,
         map(_short, shown),
@@ -51,9 +49,7 @@ def convergence(comparison: Comparison, problem: str) -> Figure:
     ax = figure.subplots()
     for algorithm in shown:
         nfev, errors = comparison.error_history(problem, algorithm)
-        draw_curve(
-            ax, nfev, np.maximum(errors, _bottom(comparison, problem)), comparison.algorithms.index(algorithm)
-        )
+        draw_curve(ax, nfev, np.maximum(errors, _bottom(comparison, problem)), comparison.algorithms.index(algorithm))
     _finish_error_axis(ax, ax.yaxis, comparison, problem)
     ax.set(xlabel="evaluations", title=textwrap.fill(problem, 60))
     _legend(figure, comparison, shown)
@@ -69,9 +65,7 @@ def _finish_error_axis(ax: Any, axis: Any, comparison: Comparison, problem: str)
         return
     ax.set(**{f"{axis.axis_name}scale": "log"})
     log_axis(axis)
-    axis.set_label_text(
-        f"{_error_label(comparison, problem)} (0 is drawn at {_bottom(comparison, problem):.0e})"
-    )
+    axis.set_label_text(f"{_error_label(comparison, problem)} (0 is drawn at {_bottom(comparison, problem):.0e})")
 
 
 @matplotlib.rc_context(STYLE)
@@ -88,9 +82,7 @@ def boxes(comparison: Comparison, problem: str) -> Figure:
                 errors, positions=[place], widths=0.6, whis=(0, 100), orientation="horizontal", patch_artist=True,
                 boxprops={"facecolor": colour, "alpha": 0.6}, medianprops={"color": "black"},
             )  # fmt: skip
-        labels.append(
-            _short(algorithm) + f" ({len(errors)}/{len(cell)} feasible)" * (len(errors) < len(cell))
-        )
+        labels.append(_short(algorithm) + f" ({len(errors)}/{len(cell)} feasible)" * (len(errors) < len(cell)))
     ax.set_yticks(range(len(cells)), labels)
     ax.set(ylim=(len(cells) - 0.4, -0.6), title=textwrap.fill(problem, 60))
     _finish_error_axis(ax, ax.xaxis, comparison, problem)
@@ -197,16 +189,10 @@ def radar(comparison: Comparison) -> Figure:
     """The rank on each problem, best at the rim. Each algorithm has a panel, since overlaid they are a tangle."""
     ranks = comparison.ranks()
     count, columns = len(ranks.columns), min(len(ranks.columns), 4)
-    figure, angles = (
-        _figure(2.8 * columns, 2.8 * -(-count // columns)),
-        np.linspace(0, 2 * np.pi, len(ranks) + 1),
-    )
+    figure, angles = (_figure(2.8 * columns, 2.8 * -(-count // columns)), np.linspace(0, 2 * np.pi, len(ranks) + 1))
     for index, algorithm in enumerate(ranks):
         ax: Any = figure.add_subplot(-(-count // columns), columns, index + 1, polar=True)
-        reach, colour = (
-            count + 1 - np.resize(ranks[algorithm].to_numpy(), len(angles)),
-            line_style(index)["color"],
-        )
+        reach, colour = (count + 1 - np.resize(ranks[algorithm].to_numpy(), len(angles)), line_style(index)["color"])
         ax.plot(angles, reach, color=colour, marker=".", linewidth=1.2)
         ax.fill(angles, reach, color=colour, alpha=0.2)
         ax.set_xticks(angles[:-1], [textwrap.fill(_short(name), 12) for name in ranks.index], fontsize=6)

@@ -11,15 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..core.model import Model
 from ..core.problem import Problem
 
-_LIBRARIES = (
-    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
-    os.path.join(Path(__file__).parents[1], ""),
-)
+_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), os.path.join(Path(__file__).parents[1], ""))
 
 
 def is_library(filename: str) -> bool:
@@ -53,7 +51,9 @@ def _describe(thing: Any, seen: dict[int, Any], names: list[str]) -> Any:
         return repr(thing)
     if isinstance(thing, np.ndarray | np.generic | jax.Array):
         array = np.asarray(
-            jax.random.key_data(thing) if jax.dtypes.issubdtype(thing.dtype, jax.dtypes.prng_key) else thing
+            jax.random.key_data(jnp.asarray(thing))
+            if jax.dtypes.issubdtype(thing.dtype, jax.dtypes.prng_key)
+            else thing
         )
         return (
             inner(array.tolist())
@@ -114,9 +114,7 @@ def of_code(thing: Any) -> str:
 
 def of_problem(problem: Problem, model: Model) -> str:
     """A traced problem is known by what it computes, whatever files that came from."""
-    numbers = of_code(
-        [model.space.low, model.space.high, model.space.kinds, model.space.catalogues, model.tolerance]
-    )
+    numbers = of_code([model.space.low, model.space.high, model.space.kinds, model.space.catalogues, model.tolerance])
     if model.function is None:
         content: Any = of_code([problem.objective.fn, problem.objective.ranges])
     else:

@@ -42,9 +42,7 @@ def explain(error: BaseException) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not is_library(f.filename)]
     if not frames and isinstance(error, ValueError | TypeError | OSError):
         return text
-    return f"{type(error).__name__}: {text}" + (
-        f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-    )
+    return f"{type(error).__name__}: {text}" + (f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else "")
 
 
 def _from_file(reference: str, base: Path) -> Any:
@@ -55,9 +53,7 @@ def _from_file(reference: str, base: Path) -> Any:
     if not path.is_file():
         raise ValueError(f"The file {path} does not exist.")
     contents = _execute(path, path.read_bytes())
-    return contents[
-        checks.lookup(f"name in {file}", name, [key for key in contents if not key.startswith("__")])
-    ]
+    return contents[checks.lookup(f"name in {file}", name, [key for key in contents if not key.startswith("__")])]
 
 
 def _is_file(name: str) -> bool:
@@ -73,18 +69,14 @@ def load_problem(name: str, options: dict[str, Any], base: Path = Path()) -> Pro
         raise ValueError(f"{name} is a finished Problem and takes no options, got {list(options)}.")
     problem = found(**options) if callable(found) else found
     if not isinstance(problem, Problem):
-        raise TypeError(
-            f"{name} must be a js.Problem or a function that returns one, got a {type(problem).__name__}."
-        )
+        raise TypeError(f"{name} must be a js.Problem or a function that returns one, got a {type(problem).__name__}.")
     return problem.replace(name=name.rpartition(":")[2]) if problem.name == "problem" else problem
 
 
 def configured(settings: Any, changes: dict[str, Any]) -> Any:
     """An algorithm or a ranking with settings changed by name, in any letter case."""
     roots = {"algorithm": settings}
-    return replaced(roots, {axis.path: changes[name] for name, axis in resolve(roots, changes).items()})[
-        "algorithm"
-    ]
+    return replaced(roots, {axis.path: changes[name] for name, axis in resolve(roots, changes).items()})["algorithm"]
 
 
 def load_algorithm(name: str, settings: dict[str, Any], base: Path = Path()) -> Algorithm:

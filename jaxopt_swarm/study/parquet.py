@@ -41,9 +41,7 @@ def write_table(table: pa.Table, path: Path, notes: dict[str, Any]) -> None:
 
 def check_version(notes: dict[str, Any], path: Path) -> None:
     if notes["format_version"] > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {notes['format_version']}. Upgrade jaxopt_swarm to read it."
-        )
+        raise ValueError(f"{path} has format version {notes['format_version']}. Upgrade jaxopt_swarm to read it.")
 
 
 def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:
@@ -60,9 +58,7 @@ def read_table(path: Path) -> tuple[pa.Table, dict[str, Any]]:
 def _column(array: np.ndarray) -> pa.Array:
     if array.ndim == 1:
         return pa.array(array)
-    return pa.LargeListArray.from_arrays(
-        np.arange(len(array) + 1) * math.prod(array.shape[1:]), array.ravel()
-    )
+    return pa.LargeListArray.from_arrays(np.arange(len(array) + 1) * math.prod(array.shape[1:]), array.ravel())
 
 
 def write(result: Result, path: Path, notes: dict[str, Any]) -> None:
@@ -70,9 +66,7 @@ def write(result: Result, path: Path, notes: dict[str, Any]) -> None:
     arrays = {"run": np.arange(len(rows.fun))} | {name: getattr(rows, name) for name in _FIELDS}
     arrays |= {f"info.{name}": value for name, value in rows.info.items()}
     if rows.history is not None:
-        arrays |= {
-            f"history.{name}": value for name, value in rows.history._asdict().items() if value is not None
-        }
+        arrays |= {f"history.{name}": value for name, value in rows.history._asdict().items() if value is not None}
     if about and about.inspector and len(rows.fun):
         about.details["extra_outputs"] = result.best.outputs
     notes = notes | {

@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ _PREAMBLE = r"""\documentclass{article}
 class Section:
     title: str
     tables: list[Table]
-    figures: dict[str, Callable[[], Any]]
+    figures: Mapping[str, Callable[[], Any]]
     images: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
@@ -43,8 +43,13 @@ def _ranking(comparison: Comparison, control: str) -> list[Section]:
     friedman = pd.DataFrame({"mean rank": test.mean_ranks, "Holm p against the best": test.holm}).sort_values(
         "mean rank"
     )
-    caption = f"Friedman's test over {count} problems, by the median run: chi-square {test.statistic:.4g}, p = {test.p_value:.3g}."
-    versus = f"{control} against each other algorithm. It is significantly better (+), or worse (-), by the rank-sum test at {comparison.alpha:g}; A12 is the chance that its run wins."
+    caption = (
+        f"Friedman's test on the medians of {count} problems: chi-square {test.statistic:.4g}, p = {test.p_value:.3g}."
+    )
+    versus = (
+        f"{control} against each other algorithm: the problems on which it is significantly better (+) or worse (-) "
+        f"by the rank-sum test at {comparison.alpha:g}. A12 is the chance that its run wins."
+    )
     draw = {
         name: functools.partial(getattr(figures, name), comparison)
         for name in ("critical_difference", "mean_ranks", "ecdf", "radar")
@@ -62,28 +67,24 @@ def _ranking(comparison: Comparison, control: str) -> list[Section]:
 
 
 def _sections(comparison: Comparison, control: str) -> list[Section]:
-    sections = (
-        _ranking(comparison, control) if comparison.complete() and len(comparison.algorithms) > 1 else []
-    )
+    sections = _ranking(comparison, control) if comparison.complete() and len(comparison.algorithms) > 1 else []
     if comparison.audits:
         rows = [(name, audit.ratio, audit.verdict) for name, audit in comparison.audits.items()]
-        caption = f"Error on F1-F13 with the optimum shifted by 10% of the range, over the error without. Above {THRESHOLD} is biased."
-        table = Table("audit", caption, pd.DataFrame(rows, columns=["algorithm", "ratio", "verdict"]))
-        sections.append(
-            Section("Bias audit", [table], {"audit": functools.partial(figures.bias, comparison)})
+        caption = (
+            f"Error on F1-F13 when shifted by 10% of the range, over the usual error. Above {THRESHOLD} is biased."
         )
+        table = Table("audit", caption, pd.DataFrame(rows, columns=["algorithm", "ratio", "verdict"]))
+        sections.append(Section("Bias audit", [table], {"audit": functools.partial(figures.bias, comparison)}))
     cells = _cells(comparison, control)
     for problem in comparison.problems:
-        caption = f"{problem}: the objective over feasible runs, success within 1e-6, and the rank-sum test of {control} against each."
+        caption = f"{problem}: f over feasible runs, success within 1e-6, and {control} tested against each."
         draw = {
             f"{kind}-{slug(problem)}": functools.partial(getattr(figures, kind), comparison, problem)
             for kind in ("convergence", "boxes")
         }
         sections.append(
-            Section(
-                problem, [Table(f"summary-{slug(problem)}", caption, cells.loc[problem].reset_index())], draw
-            )
-        )  # type: ignore[arg-type]
+            Section(problem, [Table(f"summary-{slug(problem)}", caption, cells.loc[problem].reset_index())], draw)
+        )
     return sections
 
 
@@ -95,35 +96,26 @@ def _cells(comparison: Comparison, control: str) -> pd.DataFrame:
 def _notes(comparison: Comparison) -> tuple[list[str], list[str]]:
     manifest, uneven = comparison.manifest, comparison.uneven()
     notes = [
-        f"{len(comparison.algorithms)} algorithms on {len(comparison.problems)} problems, {len(comparison.runs):,} runs in all. "
+        f"{len(comparison.algorithms)} algorithms on {len(comparison.problems)} problems, "
+        f"{len(comparison.runs):,} runs in all. "
         f"Infeasible runs rank last and are left out of the objective's figures. Errors within {comparison.floor:g} "
         "(relative, for optima above 1) count as 0. Curves show the median and the quartiles."
     ]
     if manifest:
         notes.append(
-            f"Run on {manifest['device']} with "
-            + ", ".join(f"{k} {v}" for k, v in manifest["versions"].items())
-            + "."
+            f"Run on {manifest['device']} with " + ", ".join(f"{k} {v}" for k, v in manifest["versions"].items()) + "."
         )
-    warnings = [
-        f"Unequal budgets: the algorithms had different numbers of evaluations on {', '.join(uneven)}."
-    ] * bool(uneven)
+    warnings = [f"Unequal budgets: the algorithms had different numbers of evaluations on {', '.join(uneven)}."] * bool(
+        uneven
+    )
     if left_out := [problem for problem in comparison.problems if problem not in comparison.complete()]:
-        warnings.append(
-            f"Left out of the ranking, since not every algorithm has run them: {', '.join(left_out)}."
-        )
-    return notes, warnings + [
-        f"Missing: {' x '.join(cell)}: {why}" for cell, why in comparison.missing.items()
-    ]
+        warnings.append(f"Left out of the ranking, since not every algorithm has run them: {', '.join(left_out)}.")
+    return notes, warnings + [f"Missing: {' x '.join(cell)}: {why}" for cell, why in comparison.missing.items()]
 
 
 @matplotlib.rc_context(STYLE)
 def report(
-    study: str | Path | Comparison,
-    out: str | Path | None = None,
-    *,
-    control: str | None = None,
-    **options: Any,
+    study: str | Path | Comparison, out: str | Path | None = None, *, control: str | None = None, **options: Any
 ) -> Path:
     """Write `report.html`, `report.tex`, `tables/` and `figures/`, and return the page's path.
 
@@ -140,9 +132,7 @@ def report(
     sections, (notes, warnings) = _sections(comparison, control), _notes(comparison)
     taken = [name for name in ("report.html", "report.tex", "tables", "figures") if (folder / name).exists()]
     if taken and not (folder / _MARK).exists():
-        raise FileExistsError(
-            f"{folder / taken[0]} exists and is not from an earlier report. Choose another folder."
-        )
+        raise FileExistsError(f"{folder / taken[0]} exists and is not from an earlier report. Choose another folder.")
 
     def write(name: str, content: bytes) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -169,13 +159,9 @@ def report(
                 rf"\includegraphics[width=0.48\textwidth,height=0.8\textheight,keepaspectratio]{{figures/{name}.pdf}}"
             )
     write("report.tex", "\n".join([*document, r"\end{document}", ""]).encode())
-    page = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True).get_template(
-        "report.html"
-    )
+    page = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True).get_template("report.html")
     write(
         "report.html",
-        page.render(
-            title="Comparison of algorithms", sections=sections, notes=notes, warnings=warnings
-        ).encode(),
+        page.render(title="Comparison of algorithms", sections=sections, notes=notes, warnings=warnings).encode(),
     )
     return folder / "report.html"

@@ -22,23 +22,15 @@ _COLUMNS = {
     "violation": ("violation",),
     "feasible": ("feasible",),
 }
-_TRUTH = dict.fromkeys(["true", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
-    ["false", "no", "n", "0", "0.0"], False
-)
+_TRUTH = dict.fromkeys(["true", "yes", "y", "1", "1.0"], True) | dict.fromkeys(["false", "no", "n", "0", "0.0"], False)
 
 
 def _header(lines: list[str], path: Path) -> tuple[int, str, dict[str, int]]:
     """The first line that names the columns, its separator, and where each column is."""
     for number, line in enumerate(lines[:100]):
         for separator in ",;\t|":
-            cells = [
-                re.sub(r"[\W_]", "", cell).lower()
-                for cell in next(csv.reader([line], delimiter=separator), [])
-            ]
-            found = {
-                name: [i for i, cell in enumerate(cells) if cell in aliases]
-                for name, aliases in _COLUMNS.items()
-            }
+            cells = [re.sub(r"[\W_]", "", cell).lower() for cell in next(csv.reader([line], delimiter=separator), [])]
+            found = {name: [i for i, cell in enumerate(cells) if cell in aliases] for name, aliases in _COLUMNS.items()}
             if found["problem"] and found["algorithm"] and found["fun"]:
                 if twice := [name for name, places in found.items() if len(places) > 1]:
                     raise ValueError(
@@ -80,12 +72,9 @@ def read_rivals(path: str | Path, problems: Mapping[str, bool], max_evals: int |
     path = Path(path)
     lines = read_text(path).split("\n")
     first, separator, where = _header(lines, path)
-    reader = csv.reader(
-        io.StringIO("\n".join(lines[first + 1 :])), delimiter=separator, skipinitialspace=True
-    )
-    rows = {
-        first + 1 + reader.line_num: [cell.strip() for cell in row] for row in reader if "".join(row).strip()
-    }
+    reader = csv.reader(io.StringIO("\n".join(lines[first + 1 :])), delimiter=separator, skipinitialspace=True)
+    numbered = ((first + 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    rows = {line: row for line, row in numbered if any(row)}
     width = len(next(csv.reader([lines[first]], delimiter=separator)))
     if not rows:
         raise ValueError(f"{path} has no runs below its header.")
@@ -115,16 +104,10 @@ def read_rivals(path: str | Path, problems: Mapping[str, bool], max_evals: int |
     if "feasible" in where:
         feasible = column("feasible", lambda text: _TRUTH[checks.lookup("truth value", text.lower(), _TRUTH)])
         runs["violation"] = np.where(feasible, 0, runs.violation.where(runs.violation > 0, np.inf))
-    elif "violation" not in where and (
-        constrained := [name for name in runs.problem.unique() if problems[name]]
-    ):
-        raise ValueError(
-            f"{path} needs a column feasible or violation, since {constrained[0]} has constraints."
-        )
+    elif "violation" not in where and (constrained := [name for name in runs.problem.unique() if problems[name]]):
+        raise ValueError(f"{path} needs a column feasible or violation, since {constrained[0]} has constraints.")
     if not (max_evals or {"nfev", "budget"} & set(where)):
-        raise ValueError(
-            f"{path} does not say how many evaluations its runs had. Add a column nfev or max_evals."
-        )
+        raise ValueError(f"{path} does not say how many evaluations its runs had. Add a column nfev or max_evals.")
     budget = column("budget", _count) if "budget" in where else max_evals
     runs["nfev"] = column("nfev", _count) if "nfev" in where else budget
     used = runs.groupby(["problem", "algorithm"]).nfev.transform("max")

@@ -29,16 +29,11 @@ if TYPE_CHECKING:
     from .comparison import Comparison
 
 
-def _labelled(
-    kind: str, entries: Any, make: Callable[[Any], Any], label: Callable[[Any], str]
-) -> dict[str, Any]:
+def _labelled(kind: str, entries: Any, make: Callable[[Any], Any], label: Callable[[Any], str]) -> dict[str, Any]:
     if isinstance(entries, Mapping):
         pairs = [(str(name), make(entry)) for name, entry in entries.items()]
     else:
-        pairs = [
-            (label(made), made)
-            for made in map(make, entries if isinstance(entries, list | tuple) else [entries])
-        ]
+        pairs = [(label(made), made) for made in map(make, entries if isinstance(entries, list | tuple) else [entries])]
     if not pairs:
         raise ValueError(f"A study needs at least one {kind}.")
     require_distinct(kind, [name for name, _ in pairs])
@@ -63,9 +58,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Settings):
         fields = {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
         return {"name": type(value).__name__, "code": fingerprint.of_code(type(value)), **fields}
-    return (
-        value if value is None or isinstance(value, bool | int | float | str) else fingerprint.of_code(value)
-    )
+    return value if value is None or isinstance(value, bool | int | float | str) else fingerprint.of_code(value)
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
@@ -74,9 +67,7 @@ def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
             yield from _differences(old.get(key), new.get(key), f"{name} {key}".strip())
     elif old != new:
         yield (
-            f"the {name} changed"
-            if name.endswith(("code", "definition"))
-            else f"{name} was {old!r} and is now {new!r}"
+            f"the {name} changed" if name.endswith(("code", "definition")) else f"{name} was {old!r} and is now {new!r}"
         )
 
 
@@ -107,16 +98,14 @@ class Study:
         overrides: Mapping[str, Mapping[str, Any]] | None = None,
         **options: Any,
     ) -> None:
-        check_options(
-            options, "runs", "seed", "batch_size", "rivals", "audit", "unequal_budgets", "overrides"
-        )
+        check_options(options, "runs", "seed", "batch_size", "rivals", "audit", "unequal_budgets", "overrides")
         self.problems: dict[str, Problem] = _labelled("problem", problems, self._as_problem, lambda p: p.name)
         self.algorithms: dict[str, Algorithm] = _labelled(
             "algorithm", algorithms, as_algorithm, lambda a: type(a).__name__
         )
-        self.options = {
+        self.options: dict[str, Any] = {
             "runs": checks.whole("runs", runs),
-            "seed": checks.whole("seed", seed, 0, 2**64 - 1),
+            "seed": checks.seed(seed),
         } | options
         self.overrides = {
             checks.lookup("problem", name, self.problems): dict(o) for name, o in (overrides or {}).items()
@@ -157,9 +146,7 @@ class Study:
 
     def _identities(self, models: dict[str, Model]) -> dict[Cell, Any]:
         """Everything that decides a cell's numbers."""
-        definitions = {
-            label: fingerprint.of_problem(self.problems[label], model) for label, model in models.items()
-        }
+        definitions = {label: fingerprint.of_problem(self.problems[label], model) for label, model in models.items()}
         plain = {label: _plain(algorithm) for label, algorithm in self.algorithms.items()}
         identities: dict[Cell, Any] = {}
         for p in self.problems:
@@ -198,7 +185,7 @@ class Study:
             (algorithm, options), model = self.cells[cell[0], cell[1]], shared[cell[0]]
             return functools.partial(
                 compile_runs(self.problems[cell[0]], algorithm, model if model.function else None, **options),
-                False,
+                progress=False,
             )
 
         def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -209,9 +196,7 @@ class Study:
 
         pool = concurrent.futures.ThreadPoolExecutor(min(cores(), 8))
         try:
-            for prepared in pool.map(
-                lambda cells: {cell: attempt(ready, cell) for cell in cells}, groups.values()
-            ):
+            for prepared in pool.map(lambda cells: {cell: attempt(ready, cell) for cell in cells}, groups.values()):
                 for cell, solve in prepared.items():
                     yield cell, solve if isinstance(solve, Exception) else attempt(solve)
         finally:
@@ -277,5 +262,5 @@ class Study:
                     show(count / len(todo))
         ordered = {cell: found[cell] for cell in identities if cell in found}
         return Comparison(
-            **arguments(ordered, failures, rivals, self.unequal_budgets), manifest=store and store.manifest()
+            **arguments(ordered, failures, rivals, self.unequal_budgets), manifest=store.manifest() if store else None
         )

@@ -58,16 +58,11 @@ class _Reader:
         try:
             yield
         except (ValueError, TypeError) as error:
-            code, position = (
-                re.sub(r"(?m)^\s*#.*", lambda comment: re.sub(r".", " ", comment[0]), self.text),
-                0,
-            )
+            code, position = (re.sub(r"(?m)^\s*#.*", lambda comment: re.sub(r".", " ", comment[0]), self.text), 0)
             for word in words:
                 match = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)", re.IGNORECASE).search(code, position)
                 position = match.end() if match else position
-            raise ValueError(
-                f"{self.path}, line {code.count(chr(10), 0, position) + 1}, {place}: {error}"
-            ) from None
+            raise ValueError(f"{self.path}, line {code.count(chr(10), 0, position) + 1}, {place}: {error}") from None
 
     def entries(self, kind: str, listed: list[Any], load: Callable[..., Any]) -> dict[str, Any]:
         made, trail = [], [kind]
@@ -81,9 +76,7 @@ class _Reader:
                 made.append(load(name, settings, label))
             except (ValueError, TypeError) as error:
                 blamed = [
-                    key
-                    for key in settings
-                    if re.search(rf"(?i)\b{re.escape(key)}\b", str(error).split("Did you")[0])
+                    key for key in settings if re.search(rf"(?i)\b{re.escape(key)}\b", str(error).split("Did you")[0])
                 ]
                 with self.at(place, *trail, *blamed[:1]):
                     raise
@@ -107,11 +100,7 @@ def read_study(path: Path, changes: dict[str, Any]) -> dict[str, Any]:
             if key in study:
                 raise ValueError(f"{key} is given twice.")
             study[key] = (
-                _TOP_LEVEL[key](key, value)
-                if key in _TOP_LEVEL
-                else value
-                if isinstance(value, list)
-                else [value]
+                _TOP_LEVEL[key](key, value) if key in _TOP_LEVEL else value if isinstance(value, list) else [value]
             )
     study |= changes
     overrides = {}
@@ -126,9 +115,7 @@ def read_study(path: Path, changes: dict[str, Any]) -> dict[str, Any]:
             for key, value in options.items()
             if key.lower() in _PER_PROBLEM
         }
-        made = load_problem(
-            name, {key: value for key, value in options.items() if key.lower() not in own}, path.parent
-        )
+        made = load_problem(name, {key: value for key, value in options.items() if key.lower() not in own}, path.parent)
         for called, each in study["algorithms"].items():
             configured(each, settings_for(called, list(study["algorithms"]), own.get("settings", {})))
         overrides[label or made.name] = own

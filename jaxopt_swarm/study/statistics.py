@@ -61,9 +61,7 @@ def friedman(scores: Any, alpha: float = 0.05) -> Friedman:
     error, others, adjusted = np.sqrt(k * (k + 1) / (6 * blocks)), np.arange(k) != mean.argmin(), np.ones(k)
     adjusted[others] = holm(2 * stats.norm.sf((mean[others] - mean.min()) / error))
     difference = stats.studentized_range.ppf(1 - alpha, k, np.inf) / np.sqrt(2) * error
-    return Friedman(
-        mean, float(statistic), float(stats.chi2.sf(statistic, k - 1)), adjusted, float(difference)
-    )
+    return Friedman(mean, float(statistic), float(stats.chi2.sf(statistic, k - 1)), adjusted, float(difference))
 
 
 def rank_sum(a: Any, b: Any) -> tuple[float, float]:

@@ -79,9 +79,7 @@ class Store:
         rivals_file = None
         if rivals is not None:  # named by content, so that an earlier set is never overwritten
             rivals_file = f"rivals-{hashlib.sha256(rivals.to_csv().encode()).hexdigest()[:8]}.parquet"
-            parquet.write_table(
-                pa.Table.from_pandas(rivals, preserve_index=False), self.folder / rivals_file, {}
-            )
+            parquet.write_table(pa.Table.from_pandas(rivals, preserve_index=False), self.folder / rivals_file, {})
         cells = [
             {
                 "cell": cell,
@@ -105,9 +103,7 @@ class Store:
         path, notes = self.path(cell), {"cell": cell, "identity": identity} | environment()
         path.parent.mkdir(exist_ok=True)
         if isinstance(outcome, Audit):
-            parquet.write_table(
-                pa.table({"unshifted": outcome.unshifted, "shifted": outcome.shifted}), path, notes
-            )
+            parquet.write_table(pa.table({"unshifted": outcome.unshifted, "shifted": outcome.shifted}), path, notes)
         else:
             parquet.write(outcome, path, notes)
 
@@ -139,9 +135,7 @@ class Store:
         return arguments(found, missing, rivals, manifest["unequal_budgets"]) | {"manifest": manifest}
 
 
-def arguments(
-    found: dict[Cell, Any], missing: dict[Cell, str], rivals: Any, unequal_budgets: bool
-) -> dict[str, Any]:
+def arguments(found: dict[Cell, Any], missing: dict[Cell, str], rivals: Any, unequal_budgets: bool) -> dict[str, Any]:
     return {
         "results": {cell: outcome for cell, outcome in found.items() if len(cell) == 2},
         "audits": {cell[0]: outcome for cell, outcome in found.items() if len(cell) == 1},

@@ -34,11 +34,7 @@ class Rate(NamedTuple):
     def of(cls, successes: np.ndarray, confidence: float = 0.95) -> "Rate":
         from scipy.special import betaincinv
 
-        k, n, tail = (
-            successes.sum(-1),
-            successes.shape[-1],
-            (1 - checks.real("confidence", confidence, 0, 1)) / 2,
-        )
+        k, n, tail = (successes.sum(-1), successes.shape[-1], (1 - checks.real("confidence", confidence, 0, 1)) / 2)
         low = np.where(k > 0, betaincinv(np.maximum(k, 1), n - k + 1, tail), 0.0)
         return cls(k / n, low, np.where(k < n, betaincinv(k + 1, np.maximum(n - k, 1), 1 - tail), 1.0))
 
@@ -54,9 +50,7 @@ class SweepResult(Result):
     def of(
         cls, rows: Result, shape: tuple[int, ...], axes: dict[str, np.ndarray], target: float | None
     ) -> "SweepResult":
-        shaped = jax.tree.map(
-            lambda leaf: leaf.reshape(*shape, len(leaf) // math.prod(shape), *leaf.shape[1:]), rows
-        )
+        shaped = jax.tree.map(lambda leaf: leaf.reshape(*shape, len(leaf) // math.prod(shape), *leaf.shape[1:]), rows)
         return cls(**vars(shaped), axes=axes, target=target).named()
 
     @property
@@ -113,9 +107,7 @@ class SweepResult(Result):
             "evaluations": self.nfev.mean(-1).ravel(),
         }
         if self.target is not None or (self.about and self.about.optimum is not None):
-            table |= zip(
-                ("success", "success_low", "success_high"), map(np.ravel, self.success_rate()), strict=True
-            )
+            table |= zip(("success", "success_low", "success_high"), map(np.ravel, self.success_rate()), strict=True)
         return table
 
     def by_setting(self) -> "pd.DataFrame":
@@ -129,14 +121,10 @@ class SweepResult(Result):
         frame, runs = super().to_dataframe(), self.fun.shape[-1]
         frame["run"] %= runs
         for place, (name, values) in enumerate(self.settings.items()):
-            frame.insert(
-                place, f"setting.{name}" if name in frame else name, np.repeat(values, runs, 0).tolist()
-            )
+            frame.insert(place, f"setting.{name}" if name in frame else name, np.repeat(values, runs, 0).tolist())
         return frame
 
-    def heatmap(
-        self, x: str | None = None, y: str | None = None, value: str = "median", ax: Any = None
-    ) -> Any:
+    def heatmap(self, x: str | None = None, y: str | None = None, value: str = "median", ax: Any = None) -> Any:
         """Draw a column of `by_setting` over two axes, with the best over any others. Returns the axes."""
         from .curves import plot_sweep
 
@@ -156,11 +144,7 @@ class SweepResult(Result):
 def roots_of(problem: Problem, algorithm: Any, constraints: Any) -> dict[str, Any]:
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a js.Problem, got {problem!r}.")
-    return {
-        "algorithm": as_algorithm(algorithm),
-        "constraints": constraints or FeasibleFirst(),
-        "args": problem.args,
-    }
+    return {"algorithm": as_algorithm(algorithm), "constraints": constraints or FeasibleFirst(), "args": problem.args}
 
 
 def resolve(roots: dict[str, Any], names: Any) -> dict[str, Axis]:
@@ -177,10 +161,7 @@ def _batch(
     options: dict[str, Any],
 ) -> Batch:
     """The compiled runs of settings that agree on every static axis."""
-    first = {
-        where[name].path: column[0].tolist() if column.ndim == 1 else column[0]
-        for name, column in values.items()
-    }
+    first = {where[name].path: column[0].tolist() if column.ndim == 1 else column[0] for name, column in values.items()}
     traced = {where[name].path: column for name, column in values.items() if where[name].traced}
     for path, column in traced.items():
         if path[0] != "args":  # ranges are checked at both ends
@@ -197,9 +178,7 @@ def _batch(
         for path, column in traced.items()
     }
     job = replaced(job, stacks, validate=False) if stacks else job
-    swept = tuple(
-        i for i, leaf in enumerate(jax.tree.leaves(job)) if any(leaf is stack for stack in stacks.values())
-    )
+    swept = tuple(i for i, leaf in enumerate(jax.tree.leaves(job)) if any(leaf is stack for stack in stacks.values()))
     return Batch(job, box, *runs, swept=swept, settings=len(next(iter(values.values()))))  # type: ignore[misc]
 
 
@@ -232,7 +211,7 @@ def sweep(
     ((2, 3, 10), {'mutation': 0.6, 'crossover': 0.9})
     """
     check_options(options, "sampling", "samples", "runs", "seed", "batch_size", "progress")
-    values, shape = span(axes, sampling, samples, checks.whole("seed", seed, 0, 2**64 - 1))
+    values, shape = span(axes, sampling, samples, checks.seed(seed))
     roots, settings = roots_of(problem, algorithm, options.get("constraints")), columns(values, shape)
     where = resolve(roots, values)
     static = [column.tolist() for name, column in settings.items() if not where[name].traced]
@@ -245,7 +224,7 @@ def sweep(
             roots,
             where,
             {name: column[members] for name, column in settings.items()},
-            (runs, seed, batch_size),
+            (runs, batch_size),
             options,
         )
         for members in groups.values()
@@ -253,7 +232,7 @@ def sweep(
     started, parts, error = time.perf_counter(), [], None
     for batch in batches:
         if error is None:
-            rows, error = batch.solve(progress)
+            rows, error = batch.solve(seed, progress)
             parts.append(rows)
     about = describe(problem, algorithm, seed, batches[0], time.perf_counter() - started)
     about.compile_time = sum(batch.compile_time for batch in batches)

@@ -27,17 +27,13 @@ def latex(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", text).split())
     # The braces keep a leading [ or * from being read as part of the line break before it.
     return (
-        "{"
-        + unicode_to_latex(text, unknown_char_policy=lambda c: f"U+{ord(c):04X}", unknown_char_warning=False)
-        + "}"
+        "{" + unicode_to_latex(text, unknown_char_policy=lambda c: f"U+{ord(c):04X}", unknown_char_warning=False) + "}"
     )
 
 
 def _spreadsheet(value: Any) -> Any:
     """A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first."""
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-    )
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,15 +53,10 @@ class Table:
     def to_latex(self) -> str:
         """Needs the packages booktabs and longtable."""
         header, *rows = (" & ".join(map(latex, row)) + r" \\" for row in [self.header, *self.rows])
-        start = (
-            rf"\begin{{longtable}}{{l{'r' * (len(self.header) - 1)}}}",
-            rf"\caption{latex(self.caption)} \\",
-        )
+        start = (rf"\begin{{longtable}}{{l{'r' * (len(self.header) - 1)}}}", rf"\caption{latex(self.caption)} \\")
         return "\n".join(
             [*start, r"\toprule", header, r"\midrule\endhead", *rows, r"\bottomrule", r"\end{longtable}", ""]
         )
 
     def to_csv(self) -> bytes:
-        return (
-            self.data.map(_spreadsheet).rename(columns=_spreadsheet).to_csv(index=False).encode("utf-8-sig")
-        )
+        return self.data.map(_spreadsheet).rename(columns=_spreadsheet).to_csv(index=False).encode("utf-8-sig")

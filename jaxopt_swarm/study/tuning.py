@@ -85,7 +85,7 @@ def tune(
             samples=samples,
             runs=runs,
             seed=seed,
-            **{"history": 0} | options,
+            **dict[str, Any](options, history=0),
         )
         for problem in problems
     ]
@@ -94,17 +94,12 @@ def tune(
         cost, sign = result.signature.sign * result.fun.ravel(), result.signature.sign
         cost = cost if result.target is None else np.maximum(cost, sign * result.target)
         place = places(cost, result.violation.ravel(), floor=1e-12)
-        ranks += (
-            rankdata(place + result.nfev.ravel() / (result.nfev.max() + 1.0)).reshape(-1, int(runs)).mean(1)
-        )
+        ranks += rankdata(place + result.nfev.ravel() / (result.nfev.max() + 1.0)).reshape(-1, int(runs)).mean(1)
     setting = {name: values[np.argmin(ranks)].tolist() for name, values in sweeps[0].settings.items()}
     tuned = replaced(roots, {where[name].path: value for name, value in setting.items()})
 
     def fresh(chosen: dict[str, Any]) -> list[Result]:
         rest = options | {"constraints": chosen["constraints"]}
-        return [
-            minimize(problem, chosen["algorithm"], runs=fresh_runs, seed=seed + 1, **rest)
-            for problem in problems
-        ]
+        return [minimize(problem, chosen["algorithm"], runs=fresh_runs, seed=seed + 1, **rest) for problem in problems]
 
     return Tuning(setting, tuned["algorithm"], tuned["constraints"], fresh(tuned), fresh(roots), sweeps)

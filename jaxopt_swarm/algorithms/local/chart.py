@@ -26,8 +26,7 @@ class Chart(NamedTuple):
         """With `logs`, every positive variable is logarithmic: design laws are mostly products of powers."""
         logs = space.logarithmic | (logs & (space.low > 0))
         return cls(
-            space,
-            *materialize((logs, jnp.where(logs, jnp.log(space.high / space.low), space.high - space.low))),
+            space, *materialize((logs, jnp.where(logs, jnp.log(space.high / space.low), space.high - space.low)))
         )
 
     def stretch(self, x: Array) -> Array:
@@ -49,6 +48,11 @@ class Chart(NamedTuple):
 
 def has_derivatives(model: Model) -> bool:
     return model.dim <= MAX_DENSE or (model.function is not None and model.function.jacobian is not None)
+
+
+def allowance(ctx: Context, wanted: Array) -> Array:
+    """The count that a search may go up to. Under `vmap` an unwanted branch runs too, and must end at once."""
+    return jnp.where(wanted, ctx.scene.limits.max_evals, 0)
 
 
 def can_linearize(ctx: Context, until: Array) -> Array:

@@ -15,9 +15,7 @@ from .line import line_search
 _MOST_STEPS = 20_000
 
 
-def descend(
-    ctx: Context, start: Sample, chart: Chart, until: Array, optimizer: Any
-) -> tuple[Context, Sample, Array]:
+def descend(ctx: Context, start: Sample, chart: Chart, until: Array, optimizer: Any) -> tuple[Context, Sample, Array]:
     """The optimiser proposes steps in the unit box; a line search sets their length.
 
     Returns the last point, and whether it moved and then came to rest.
@@ -25,9 +23,7 @@ def descend(
     import optax
 
     space, eps = chart.space, np.finfo(ctx.dtype).eps
-    optimizer = optax.with_extra_args_support(
-        optax.lbfgs(linesearch=None) if optimizer is None else optimizer
-    )
+    optimizer = optax.with_extra_args_support(optax.lbfgs(linesearch=None) if optimizer is None else optimizer)
     blank = optimizer.init(start.x)
 
     def iterate(carry: Any) -> Any:
@@ -49,9 +45,7 @@ def descend(
             ctx, new = ctx.sample(space.encode(chart.moved(x, step)))
             return ctx, new, new.fit.f - f, jnp.zeros_like(step)
 
-        ctx, new, _, accepted, _ = line_search(
-            ctx, attempt, point, step, descent, 0, np.inf, descent < -eps * abs(f)
-        )
+        ctx, new, _, accepted, _ = line_search(ctx, attempt, point, step, descent, 0, np.inf, descent < -eps * abs(f))
         state = choose(accepted, _like(moved, blank), blank)
         return ctx, new, state, jnp.where(accepted, 0, failures + 1), count + 1
 

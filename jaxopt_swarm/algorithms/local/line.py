@@ -50,9 +50,7 @@ def line_search(
         ratio = jnp.where(gain > slope, slope / (2 * (slope - gain)), 4)  # where the parabola has its minimum
         size = dot(correction, correction)
         bends = ~good & (s.trials == 0) & (size > 0) & (size < dot(direction, direction))
-        length = jnp.minimum(
-            s.length * jnp.where(good, jnp.minimum(ratio, 8), jnp.clip(ratio, 0.1, 0.5)), longest
-        )
+        length = jnp.minimum(s.length * jnp.where(good, jnp.minimum(ratio, 8), jnp.clip(ratio, 0.1, 0.5)), longest)
         refine = (longest > 1) & (abs(length / s.length - 1) > 0.1) & (-gain > 100 * noise)
         return _Line(
             ctx, *choose(good, (point, step, gain), (s.point, s.step, s.gain)), s.accepted | good,

@@ -18,9 +18,7 @@ MAX_CONSTRAINED = 500  # SQP's time grows with the cube of the number of variabl
 
 
 def can_search(model: Model) -> bool:
-    return (
-        has_derivatives(model) and not model.noisy and (not model.constraints or model.dim <= MAX_CONSTRAINED)
-    )
+    return has_derivatives(model) and not model.noisy and (not model.constraints or model.dim <= MAX_CONSTRAINED)
 
 
 def local_search(

@@ -48,15 +48,11 @@ def plan_step(factor: Array, gradient: Array, rows: Array, values: Array, below:
     lengths = materialize(jnp.sqrt((rows**2).sum(1)))
     missed = jnp.where(lengths > 0, jnp.maximum(values, 0), 0)
     distance = jnp.max(missed / jnp.where(lengths > 0, lengths, 1), initial=0)
-    price = materialize(
-        np.finfo(start.dtype).eps ** -0.2 * (distance + abs(start).max()) + np.finfo(start.dtype).tiny
-    )
+    price = materialize(np.finfo(start.dtype).eps ** -0.2 * (distance + abs(start).max()) + np.finfo(start.dtype).tiny)
     relief = jnp.pad(-missed / price, (0, 2 * len(start)))[:, None]
     matrix = jnp.concatenate([jnp.concatenate([rows, factor, -factor]), relief], 1)
     found = project(*materialize((jnp.pad(start, (0, 1)), matrix, jnp.concatenate([-values, above, -below]))))
-    return Plan(
-        *materialize((found.point[:-1], found.multipliers[: len(values)], found.point[-1] / price)), found
-    )
+    return Plan(*materialize((found.point[:-1], found.multipliers[: len(values)], found.point[-1] / price)), found)
 
 
 def _bfgs(factor: Array, step: Array, change: Array, first: Array) -> Array:
@@ -65,9 +61,7 @@ def _bfgs(factor: Array, step: Array, change: Array, first: Array) -> Array:
     ss, sy = dot(step, step), dot(step, change)
     # Where the curvature is lower than thought, it is usually so in all directions.
     grow = materialize(
-        jnp.where(
-            sy > 0, jnp.sqrt(jnp.clip(ss / sy, jnp.where(first, 1e-4, 1), jnp.where(first, 1e4, _GROWTH))), 1
-        )
+        jnp.where(sy > 0, jnp.sqrt(jnp.clip(ss / sy, jnp.where(first, 1e-4, 1), jnp.where(first, 1e4, _GROWTH))), 1)
     )
     factor, step, change, ss = factor * grow, step / grow, change * grow, ss / grow**2
     mix = jnp.where(sy < 0.2 * ss, 0.8 * ss / (ss - sy), 1)
@@ -85,13 +79,22 @@ class _Iterate(NamedTuple):
     multipliers: Array
     weights: Array
     age: Array  # steps since the Hessian was reset
-    count: Array
+    steps: Array
     relaxed: Array  # steps whose linear model had no feasible point
     trouble: Array  # a running mean of the failed trials of a step
     settled_at: Array  # what the objective must go below for another such reset to be worth it
     steepest: Array
     finished: Array
     converged: Array
+
+    @classmethod
+    def at(cls, start: Sample, rows: int) -> "_Iterate":
+        def zeros(*shape: int) -> Array:
+            return jnp.zeros(shape, start.x.dtype)
+
+        n, none, invalid = len(start.x), jnp.int32(0), start.fit.f >= np.finfo(start.x.dtype).max / 2
+        arrays = zeros(len(start.values.stacked()), n), zeros(n), zeros(n, n), zeros(n), zeros(rows), zeros(rows)
+        return cls(start, *arrays, none, none, none, zeros(), zeros() + np.inf, zeros(), invalid, jnp.asarray(False))
 
 
 def sqp(
@@ -131,16 +134,12 @@ def sqp(
 
         def merit(point: Sample) -> Array:
             penalty = (weights * jnp.maximum(constraints(point), 0)).sum()
-            return jnp.where(
-                point.fit.f < np.finfo(ctx.dtype).max / 2, pull * point.values.f + penalty, np.inf
-            )
+            return jnp.where(point.fit.f < np.finfo(ctx.dtype).max / 2, pull * point.values.f + penalty, np.inf)
 
         change, before = dot(gradient, direction), merit(s.point)
         descent = change - (1 - plan.shortfall) * dot(weights, jnp.maximum(values, 0))
         feasible, still = s.point.fit.violation == 0, ~(abs(direction).max() > eps)
-        settled = feasible & (
-            still | (abs(change) + dot(plan.multipliers, abs(values)) <= eps**0.85 * abs(f))
-        )
+        settled = feasible & (still | (abs(change) + dot(plan.multipliers, abs(values)) <= eps**0.85 * abs(f)))
         # A Hessian learnt on far steeper ground also gives tiny steps. Then the slope is not small: reset it.
         slope = materialize(gradient + dot(plan.multipliers, rows))
         residual = jnp.where(jnp.where(slope > 0, below, above) == 0, 0, abs(slope)).max()
@@ -156,36 +155,35 @@ def sqp(
             error = jnp.pad(values + dot(rows, direction) - constraints(point), (0, 2 * n))
             return ctx, point, merit(point) - before, plan.projection.shift(error)[:-1]
 
-        room = jnp.where(
-            abs(direction) > eps, jnp.where(direction > 0, above, below) / direction, np.inf
-        ).min()
+        room = jnp.where(abs(direction) > eps, jnp.where(direction > 0, above, below) / direction, np.inf).min()
         longest = jnp.where((plan.multipliers > 0).any(), 1, jnp.maximum(room, 1))
         wanted = ~settled & ~hopeless
         ctx, point, step, accepted, misses = line_search(
             ctx, attempt, s.point, plan.step, descent, 8 * eps * abs(before), longest, wanted
         )
         trouble = 0.9 * s.trouble + 0.1 * misses.astype(ctx.dtype)
-        repaired = repair & ((point.fit.violation == 0) | (s.count + 1 >= _REPAIR_STEPS))
+        repaired = repair & ((point.fit.violation == 0) | (s.steps + 1 >= _REPAIR_STEPS))
         finished = (
-            (~wanted & ~stale)
-            | (~accepted & (s.age == 0))
-            | repaired
-            | (trouble > 2.5)
-            | (s.count > 100 + 30 * n)
+            (~wanted & ~stale) | (~accepted & (s.age == 0)) | repaired | (trouble > 2.5) | (s.steps > 100 + 30 * n)
         )
         return ctx, _Iterate(
-            point, jacobian, slope, factor, step, plan.multipliers,
-            jnp.where(relaxed, 0, weights), jnp.where(accepted & ~relaxed, s.age + 1, 0), s.count + 1, s.relaxed + relaxed, trouble,
-            jnp.where(stale, f - 0.1 * abs(f), s.settled_at), steepest, finished, converged,
-        )  # fmt: skip
+            point=point,
+            jacobian=jacobian,
+            slope=slope,
+            factor=factor,
+            step=step,
+            multipliers=plan.multipliers,
+            weights=jnp.where(relaxed, 0, weights),
+            age=jnp.where(accepted & ~relaxed, s.age + 1, 0),
+            steps=s.steps + 1,
+            relaxed=s.relaxed + relaxed,
+            trouble=trouble,
+            settled_at=jnp.where(stale, f - 0.1 * abs(f), s.settled_at),
+            steepest=steepest,
+            finished=finished,
+            converged=converged,
+        )
 
-    def zeros(*shape: int) -> Array:
-        return jnp.zeros(shape, ctx.dtype)
-
-    valid, m = start.fit.f < np.finfo(ctx.dtype).max / 2, len(inequality)
-    first = _Iterate(
-        start, zeros(1 + model.constraints, n), zeros(n), zeros(n, n), zeros(n), zeros(m), zeros(m),
-        jnp.int32(0), jnp.int32(0), jnp.int32(0), zeros(), zeros() + np.inf, zeros(), ~valid, jnp.asarray(False),
-    )  # fmt: skip
+    first = _Iterate.at(start, len(inequality))
     ctx, last = lax.while_loop(lambda c: ~c[1].finished & can_linearize(c[0], until), iterate, (ctx, first))
     return ctx, last.point, last.jacobian, last.converged

@@ -1,0 +1,25 @@
+import os
+import subprocess
+import sys
+
+import matplotlib
+import pytest
+
+matplotlib.use("agg")
+
+
+@pytest.fixture(scope="session")
+def environment(tmp_path_factory):
+    """For child processes, with a compilation cache that is not the user's."""
+    return os.environ | {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache")), "MPLBACKEND": "agg"}
+
+
+@pytest.fixture
+def python(environment, tmp_path):
+    def call(*arguments, **variables):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(
+            command, env=environment | variables, cwd=tmp_path, capture_output=True, text=True, timeout=300
+        )
+
+    return call

@@ -1,0 +1,172 @@
+"""What takes a process of its own: the command line, signals, import, devices and `jax.distributed`."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import jaxopt_swarm as js
+
+CLI = ("-m", "jaxopt_swarm")
+USER_CODE = """
+import os, pathlib, time
+import jax.numpy as jnp
+import jaxopt_swarm as js
+
+def slow(x):
+    print("solver log")
+    pathlib.Path("started").touch()
+    time.sleep(float(os.environ.get("PAUSE", 0)))
+    return float(x @ x)
+
+simulator = js.Problem.from_python(slow, [(-1, 1)] * 2)
+bowl = js.Problem(lambda x: jnp.sum((x - 0.5) ** 2), [(-1, 1)] * 2)
+
+class Mine(js.DE):
+    mutation: float = 0.4
+"""
+SPREAD = """
+import sys, jax, numpy as np
+if len(sys.argv) > 2:
+    jax.distributed.initialize(sys.argv[2], 2, int(sys.argv[3]), coordinator_bind_address=sys.argv[2])
+import jaxopt_swarm as js
+result = js.minimize(js.problems.get("spring"), "de", runs=13, max_evals=2000, target=0.0135, batch_size=2)
+np.savez(sys.argv[1], x=result.x, nfev=result.nfev, history=result.history.fun, devices=jax.device_count())
+"""
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_import_turns_on_x64_and_loads_no_heavy_library(python):
+    code = "import sys, jax, jaxopt_swarm as js\n"
+    code += "print(jax.config.jax_enable_x64, {'pandas', 'matplotlib', 'pyarrow', 'rich'} & set(sys.modules))"
+    assert python("-c", code).stdout == "True set()\n"
+    without = "import jaxopt_swarm as js; r = js.minimize(js.problems.get('spring'), runs=4, max_evals=1000)\n"
+    without += "print(r.fun.dtype, r.fun.max())"
+    dtype, worst = python("-W", "error", "-c", without, JAX_ENABLE_X64="0").stdout.split()
+    assert (dtype, float(worst)) == ("float32", pytest.approx(0.012665233, rel=1e-3))
+
+
+def test_run_prints_the_papers_row_and_json_gives_the_librarys_numbers(python):
+    arguments = (*CLI, "run", "welded_beam", "--algorithm", "mcoa", "--runs", 50)
+    text, data = python(*arguments), json.loads(python(*arguments, "--json").stdout)
+    assert text.stderr == ""
+    assert all(word in text.stdout for word in ("median", "SD", "50 of 50", "g[6]", "compiling", "running"))
+    assert data["x"] == js.minimize(js.problems.get("welded_beam"), "mcoa", runs=50).x.tolist()
+    assert data["summary"]["median"] == pytest.approx(1.724852309, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run welded_bean", "Did you mean 'welded_beam'"),
+        ("run mine.py:bowll", "Did you mean 'bowl'"),
+        ("sweep f1 -a de --axis mutation=1:2", "LOW:HIGH:COUNT"),
+        ("report nowhere", "holds no study"),
+    ],
+)
+def test_errors_are_one_line(python, tmp_path, arguments, message):
+    (tmp_path / "mine.py").write_text(USER_CODE)
+    done = python(*CLI, *arguments.split())
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert message in done.stderr
+
+
+def test_sweep_of_a_users_own_code(python, tmp_path):
+    (tmp_path / "mine.py").write_text(USER_CODE)
+    arguments = (
+        "sweep mine.py:simulator -a mine.py:Mine --set population=8 --axis mutation=0.5,2 --axis crossover=0.1:0.9:3"
+    )
+    data = json.loads(
+        python(*CLI, *arguments.split(), "--runs", 2, "--max-evals", 200, "--json", "--heatmap", "map.png").stdout
+    )
+    assert (np.shape(data["fun"]), data["best_setting"]["mutation"]) == ((2, 3, 2), 0.5)
+    assert (tmp_path / "map.png").stat().st_size > 1000
+
+
+@pytest.mark.parametrize("problem", ["simulator", "bowl"])
+def test_ctrl_c_ends_soon_with_the_results_so_far(environment, tmp_path, problem):
+    announce = "\nfrom jaxopt_swarm.engine.batch import _Work\nstore = _Work._store\n"
+    announce += "_Work._store = lambda *a: (store(*a), pathlib.Path('sliced').touch())[0]\n"
+    (tmp_path / "mine.py").write_text(USER_CODE + announce)
+    command = [sys.executable, *CLI, "run", f"mine.py:{problem}", "-a", "de", "--max-evals", "2e9"]
+    with subprocess.Popen(
+        command, env=environment, cwd=tmp_path, stderr=subprocess.PIPE, text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:  # fmt: skip
+        try:
+            wait_for((tmp_path / "sliced").exists, process)
+            process.send_signal(signal.SIGINT)
+            errors = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert "interrupted 1" in errors
+    assert "Traceback" not in errors
+
+
+def test_a_killed_study_resumes_to_the_same_bits(python, environment, tmp_path):
+    (tmp_path / "mine.py").write_text(USER_CODE)
+    text = "runs = 2\nmax_evals = 100\naudit = false\n"
+    text += 'problems = ["mine.py:bowl", "f16", "mine.py:simulator"]\nalgorithms = ["mine.py:Mine"]'
+    (tmp_path / "s.toml").write_text(text)
+    arguments = (*CLI, "study", "s.toml", "--out", "out")
+    with subprocess.Popen(
+        [sys.executable, *arguments], env=environment | {"PAUSE": "60"}, cwd=tmp_path, stdout=subprocess.DEVNULL
+    ) as process:
+        try:
+            wait_for((tmp_path / "started").exists, process)
+        finally:
+            process.kill()
+    kept = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/cells/*.parquet")}
+    assert len(kept) == 2
+    assert python(*arguments).returncode == 0
+    assert all(path.stat().st_mtime_ns == stamp for path, stamp in kept.items())
+    assert python(*arguments[:-1], "whole").returncode == 0
+    assert js.Comparison.load(tmp_path / "out").runs.equals(js.Comparison.load(tmp_path / "whole").runs)
+    (tmp_path / "mine.py").write_text(USER_CODE.replace("x @ x", "x @ x + 1"))
+    assert "simulator x Mine: the problem definition changed" in python(*arguments).stderr
+
+
+def test_an_open_ask_and_tell_does_not_block_exit(python):
+    done = python("-c", "import jaxopt_swarm as js; s = js.AskTell([(0, 1)], 'de'); print(s.ask().shape)")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "(50, 1)\n", "")
+
+
+def test_devices_and_processes_give_the_same_bits(python, environment, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    cpu = {"JAX_PLATFORMS": "cpu"}
+    direct = {name: value for name, value in environment.items() if not name.lower().endswith("_proxy")}
+    pair = [
+        subprocess.Popen(
+            [sys.executable, "-c", SPREAD, f"process{i}", address, str(i)],
+            env=direct | cpu | {"JAX_NUM_CPU_DEVICES": "2"},
+            cwd=tmp_path,
+        )
+        for i in range(2)
+    ]
+    try:
+        assert [process.wait(200) for process in pair] == [0, 0]
+    finally:
+        for process in pair:
+            process.kill()
+    for name, count in (("one", "1"), ("three", "3")):
+        assert python("-c", SPREAD, name, JAX_NUM_CPU_DEVICES=count, **cpu).returncode == 0
+    with np.load(tmp_path / "one.npz") as expected:
+        assert len(set(expected["nfev"])) > 1
+        for name, devices in (("three", 3), ("process0", 4), ("process1", 4)):
+            with np.load(tmp_path / f"{name}.npz") as found:
+                assert found["devices"] == devices
+                assert all(np.array_equal(found[field], expected[field]) for field in ("x", "nfev", "history"))
