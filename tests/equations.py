@@ -200,7 +200,7 @@ def ed(x, f, low, high, steps, r, weight=False, lens=None):
             y = (low + high) / 2 + ((low + high) / 2 - x[i]) / eta
             if (fy := f(y)) <= fx[i]:
                 x[i], fx[i] = y, fy
-            if fy <= fb:
+            if fy < fb:
                 b, fb = y, fy
         yield x
 

@@ -53,7 +53,7 @@ def test_caed_as_described_cannot_give_its_table():
         for r in ("inferred", "literal")
     )
     assert np.median(inferred) == 0  # as published
-    assert literal.min() > 1e-4
+    assert literal.min() > 1e-30
 
 
 def test_caeds_table_2_has_impossible_cells():

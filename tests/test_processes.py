@@ -98,12 +98,16 @@ def test_sweep_of_a_users_own_code(python, tmp_path):
 def test_ctrl_c_ends_soon_with_the_results_so_far(environment, tmp_path, problem):
     announce = "\nfrom jaxopt_swarm.engine.batch import _Work\nstore = _Work._store\n"
     announce += "_Work._store = lambda *a: (store(*a), pathlib.Path('sliced').touch())[0]\n"
+    announce += "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # CI may ignore it
     (tmp_path / "mine.py").write_text(USER_CODE + announce)
     command = [sys.executable, *CLI, "run", f"mine.py:{problem}", "-a", "de", "--max-evals", "2e9"]
     with subprocess.Popen(
-        command, env=environment, cwd=tmp_path, stderr=subprocess.PIPE, text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:  # fmt: skip
+        command,
+        env=environment,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
         try:
             wait_for((tmp_path / "sliced").exists, process)
             process.send_signal(signal.SIGINT)

@@ -215,6 +215,7 @@ def test_comparison_when_maximising():
     assert success["expected evaluations"].tolist() == [first.mean(), np.inf]
 
 
+@pytest.mark.filterwarnings("ignore:Glyph")  # the default font has no Chinese
 def test_names_stay_text_in_the_report(tmp_path):
     names = ["a_b & <c>", "=1+1", r"[$\frac$] 50% #1 ~^ " + "\N{GREEK SMALL LETTER ALPHA}\u4e2d"]
     algorithms = dict(zip(names, [js.DE(), js.PSO(), js.DE(mutation=0.9)], strict=True))

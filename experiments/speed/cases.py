@@ -63,7 +63,7 @@ def algorithm(name: str) -> js.Algorithm:
     return js.algorithms.get(name, **sized, **{"CMAES": {"doublings": 0}}.get(name, {}))
 
 
-def timed(solve: Callable[[], Any], evaluations: float, patience: float = 0.5) -> dict[str, float]:
+def timed(solve: Callable[[], Any], evaluations: float, patience: float = 0.3) -> dict[str, float]:
     """The first call, and the fastest of the calls that follow for `patience` seconds. `solve` gives values."""
     seconds: list[float] = []
     while len(seconds) < 2 or sum(seconds[1:]) < patience:

@@ -126,4 +126,4 @@ class CAED(ED):
         ctx, image = ctx.sample(centre + (centre - state.x) / eta, where=chosen)
         members = Population(state.x, state.fit).improved(ctx, image.z, image.fit, ties=True)
         best = take(Population(image.z, image.fit), ctx.argbest(image.fit))
-        return Enterprise(*members, state.guide.improved(ctx, *best, ties=True)), ctx
+        return Enterprise(*members, state.guide.improved(ctx, *best)), ctx

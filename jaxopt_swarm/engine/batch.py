@@ -159,7 +159,8 @@ class _Work:
                 cursor = cursor._replace(chunk=at)
                 while not self._halt and (at < ends).any():
                     started = time.perf_counter()
-                    cursor = program.call(inputs, cursor, ends, np.int32(quota))
+                    own = (cursor, ends) if len(ends) == 1 else jax.device_put((cursor, ends), program.split)
+                    cursor = program.call(inputs, *own, np.int32(quota))
                     now, fresh, rows = jax.tree.map(np.asarray, (cursor.chunk, cursor.fresh, cursor.rows))
                     seconds = time.perf_counter() - started
                     if seconds > 2 * _SLICE_SECONDS or not (fresh & (now == ends)).all():

@@ -165,13 +165,14 @@ class Plan:
         if len(devices) > 1:
             on_device = jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
         blank = self.blank(width, slots, len(devices))
+        shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), blank)
         jitted = jax.jit(on_device, in_shardings=tuple(shardings), out_shardings=shardings[1])
         compiled = compile_lowered(
-            jitted.lower(self.inputs, blank, blank.chunk, np.int32(0)), devices[0].platform, self.inputs.job.model.dim
+            jitted.lower(self.inputs, shapes, shapes.chunk, np.int32(0)), devices[0].platform, self.inputs.job.model.dim
         )
         if nbytes(blank) < 4 * _BUFFER_BYTES:  # a larger one stays untouched zero pages while it is cached
             blank = jax.device_put(blank, shardings[1])
-        return Program(compiled, blank, shardings[0], width, slots)
+        return Program(compiled, blank, shardings[0], shardings[1], width, slots)
 
 
 @dataclasses.dataclass
@@ -179,6 +180,7 @@ class Program:
     call: Any
     blank: Cursor
     everywhere: Any  # the sharding of the inputs
+    split: Any  # that of the cursor
     width: int
     slots: int  # the most chunks that one call can finish
     quota: int = 256  # evaluations in a slice; learnt from the clock, and without effect on results

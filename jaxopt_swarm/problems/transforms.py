@@ -28,8 +28,6 @@ def transformed(problem: Problem, shift: float = 0.0, rotate: bool = False, seed
     """
     shift, seed = checks.real("shift", shift, 0, 0.5), checks.whole("seed", seed, 0)
     space, rotate = problem.space, checks.flag("rotate", rotate)
-    if not (shift or rotate):
-        return problem
     if problem.solution is None or not callable(problem.objective):
         raise ValueError(f"To shift or rotate {problem.name}, it needs a JAX objective and a known solution=.")
     if problem.inequality or problem.equality or problem.constraints or any(space.kinds) or space.names.shapes:

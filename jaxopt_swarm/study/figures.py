@@ -63,9 +63,11 @@ def _finish_error_axis(ax: Any, axis: Any, comparison: Comparison, problem: str)
     ):
         ax.text(0.5, 0.5, "too few feasible runs", transform=ax.transAxes, ha="center")
         return
-    ax.set(**{f"{axis.axis_name}scale": "log"})
-    log_axis(axis)
-    axis.set_label_text(f"{_error_label(comparison, problem)} (0 is drawn at {_bottom(comparison, problem):.0e})")
+    (least, most), bottom = axis.get_data_interval(), _bottom(comparison, problem)
+    if most > 30 * least or least <= bottom:  # a narrower range would have no labelled decade
+        ax.set(**{f"{axis.axis_name}scale": "log"})
+        log_axis(axis)
+    axis.set_label_text(_error_label(comparison, problem) + f" (0 is drawn at {bottom:.0e})" * bool(least <= bottom))
 
 
 @matplotlib.rc_context(STYLE)

@@ -26,7 +26,8 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath,amssymb,booktabs,graphicx,longtable,textcomp}
 \setlength{\LTcapwidth}{\textwidth}
 \begin{document}
-\small
+\footnotesize
+\setlength{\tabcolsep}{4pt}
 """
 
 

@@ -19,7 +19,7 @@ def _text(column: str, value: Any) -> str:
         return "n/a"
     if column in _COUNTS:
         return f"{value:,.0f}"
-    return f"{value:.9g}" if column in _OBJECTIVES else f"{value:.3g}"
+    return f"{value:.9g}" if column in _OBJECTIVES and 1e-3 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def latex(text: str) -> str:
