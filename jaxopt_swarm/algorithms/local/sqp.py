@@ -84,6 +84,7 @@ class _Iterate(NamedTuple):
     trouble: Array  # a running mean of the failed trials of a step
     settled_at: Array  # what the objective must go below for another such reset to be worth it
     steepest: Array
+    repairs: Array  # the steps left for reaching the constraints, once that is all that matters
     finished: Array
     converged: Array
 
@@ -94,7 +95,9 @@ class _Iterate(NamedTuple):
 
         n, none, invalid = len(start.x), jnp.int32(0), start.fit.f >= np.finfo(start.x.dtype).max / 2
         arrays = zeros(len(start.values.stacked()), n), zeros(n), zeros(n, n), zeros(n), zeros(rows), zeros(rows)
-        return cls(start, *arrays, none, none, none, zeros(), zeros() + np.inf, zeros(), invalid, jnp.asarray(False))
+        return cls(
+            start, *arrays, none, none, none, zeros(), zeros() + np.inf, zeros(), none, invalid, jnp.asarray(False)
+        )
 
 
 def sqp(
@@ -106,12 +109,14 @@ def sqp(
     Returns the last point, the last Jacobian, and whether the slope vanished, as it does not at a kink.
     """
     model, n, eps = ctx.scene.model, ctx.dim, np.finfo(ctx.dtype).eps
-    space, pull = model.space, jnp.where(repair, 0, 1).astype(ctx.dtype)
+    space = model.space
     free = (~space.discrete & (chart.span > 0)).astype(ctx.dtype)
     inequality = np.arange(model.signature.g.size + 2 * model.signature.h.size) < model.signature.g.size
 
     def iterate(carry: tuple[Context, _Iterate]) -> tuple[Context, _Iterate]:
         ctx, s = carry
+        repair = s.repairs > 0
+        pull = (~repair).astype(ctx.dtype)
         x, f = s.point.x, pull * s.point.values.f
         ctx, jacobian = linearize(ctx, s.point)
         scaled = materialize(jacobian * chart.stretch(x) * free)
@@ -130,6 +135,9 @@ def sqp(
         below, above = chart.offset(x, space.low), chart.offset(x, space.high)
         plan = plan_step(factor, gradient, rows, values, below, above)
         direction, relaxed = dot(factor, plan.step), plan.shortfall > 0.01
+        # A Hessian too ill-conditioned for this precision shows as a step that misses its own linear model.
+        predicted = materialize(values + dot(rows, direction))
+        inexact = (predicted > margin + 0.1 * jnp.maximum(values, 0) + eps**0.5 * dot(abs(rows), abs(direction))).any()
         weights = materialize(jnp.maximum(1.5 * plan.multipliers, (s.weights + plan.multipliers) / 2))
 
         def merit(point: Sample) -> Array:
@@ -142,7 +150,7 @@ def sqp(
         settled = feasible & (still | (abs(change) + dot(plan.multipliers, abs(values)) <= eps**0.85 * abs(f)))
         # A Hessian learnt on far steeper ground also gives tiny steps. Then the slope is not small: reset it.
         slope = materialize(gradient + dot(plan.multipliers, rows))
-        residual = jnp.where(jnp.where(slope > 0, below, above) == 0, 0, abs(slope)).max()
+        residual = jnp.where(jnp.where(slope > 0, -below, above) < eps**0.5, 0, abs(slope)).max()
         steep = residual > eps**0.2 * (abs(f) + abs(gradient - slope).max())
         stale = settled & steep & (s.age > 0) & (f < s.settled_at)
         steepest = jnp.maximum(s.steepest, size)
@@ -152,7 +160,7 @@ def sqp(
         def attempt(ctx: Context, step: Array) -> tuple[Context, Sample, Array, Array]:
             ctx, point = ctx.sample(space.encode(chart.moved(x, dot(factor, step))))
             # A curved constraint spoils a full step; bending back to it saves the step.
-            error = jnp.pad(values + dot(rows, direction) - constraints(point), (0, 2 * n))
+            error = jnp.pad(predicted - constraints(point), (0, 2 * n))
             return ctx, point, merit(point) - before, plan.projection.shift(error)[:-1]
 
         room = jnp.where(abs(direction) > eps, jnp.where(direction > 0, above, below) / direction, np.inf).min()
@@ -162,10 +170,13 @@ def sqp(
             ctx, attempt, s.point, plan.step, descent, 8 * eps * abs(before), longest, wanted
         )
         trouble = 0.9 * s.trouble + 0.1 * misses.astype(ctx.dtype)
-        repaired = repair & ((point.fit.violation == 0) | (s.steps + 1 >= _REPAIR_STEPS))
-        finished = (
-            (~wanted & ~stale) | (~accepted & (s.age == 0)) | repaired | (trouble > 2.5) | (s.steps > 100 + 30 * n)
-        )
+        outside = point.fit.violation > 0
+        stuck = (wanted & ~accepted & (s.age == 0)) | (trouble > 2.5) | (s.steps > 100 + 30 * n)
+        ending = stuck | (jnp.minimum(ctx.remaining, until - ctx.nfev) < 3 * (n + 2))
+        # A search that has to end outside the constraints, as at a kink, steps back inside first.
+        retreat = ending & outside & ~repair & ~hopeless
+        repaired = repair & (~outside | ~accepted | (s.repairs == 1))
+        finished = (~wanted & ~stale) | repaired | (stuck & ~repair & ~retreat)
         return ctx, _Iterate(
             point=point,
             jacobian=jacobian,
@@ -173,17 +184,18 @@ def sqp(
             factor=factor,
             step=step,
             multipliers=plan.multipliers,
-            weights=jnp.where(relaxed, 0, weights),
-            age=jnp.where(accepted & ~relaxed, s.age + 1, 0),
+            weights=jnp.where(relaxed | retreat, 0, weights),
+            age=jnp.where(accepted & ~relaxed & ~inexact, s.age + 1, 0),
             steps=s.steps + 1,
             relaxed=s.relaxed + relaxed,
             trouble=trouble,
             settled_at=jnp.where(stale, f - 0.1 * abs(f), s.settled_at),
             steepest=steepest,
+            repairs=jnp.where(retreat, _REPAIR_STEPS, s.repairs - repair),
             finished=finished,
-            converged=converged,
+            converged=converged & ~repair,
         )
 
-    first = _Iterate.at(start, len(inequality))
+    first = _Iterate.at(start, len(inequality))._replace(repairs=jnp.where(repair, _REPAIR_STEPS, 0).astype(np.int32))
     ctx, last = lax.while_loop(lambda c: ~c[1].finished & can_linearize(c[0], until), iterate, (ctx, first))
     return ctx, last.point, last.jacobian, last.converged
