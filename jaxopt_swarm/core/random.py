@@ -10,7 +10,7 @@ from jax import Array, lax
 from . import checks
 from .arrays import materialize, rank
 from .splitmix import from_words, unit
-from .trigonometry import sin_turns
+from .trigonometry import sin_quarter
 
 _LEVY_SIGMA = 0.6965745025576967  # Mantegna's scale for index 3/2
 
@@ -91,18 +91,23 @@ class Draws:
 
     # The variates below are shaped in float32, where XLA vectorises log and exp. Their seven digits
     # set the resolution of a step relative to its own size, not that of the point it is added to.
-    def _normal(self, shape: tuple[int, ...]) -> Array:
-        radius = materialize(jnp.sqrt(-2 * jnp.log(materialize(self._unit(shape, np.float32)))))
-        return radius * sin_turns(self._unit(shape, np.float32))  # Box and Muller
+    def _direction(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """The sine and cosine of an angle uniform on (-pi/2, pi/2)."""
+        turns = materialize(self._unit(shape, np.float32) / 2 - 0.25)
+        return sin_quarter(turns), sin_quarter(0.25 - abs(turns))
+
+    def _squared_radius(self, shape: tuple[int, ...]) -> Array:
+        """With `_direction`, Box and Muller's pair of independent normals, the second without its sign."""
+        return -2 * jnp.log(materialize(self._unit(shape, np.float32)))
 
     def normal(self, *shape: int) -> Array:
-        return materialize(self._normal(shape).astype(self.dtype))
+        return materialize(jnp.sqrt(self._squared_radius(shape)) * self._direction(shape)[0]).astype(self.dtype)
 
     def cauchy(self, *shape: int) -> Array:
-        angle = self._unit(shape, np.float32) / 2
-        return (sin_turns(0.25 - angle) / sin_turns(angle)).astype(self.dtype)
+        return materialize(jnp.divide(*self._direction(shape))).astype(self.dtype)
 
     def levy(self, *shape: int) -> Array:
-        """Mantegna's Levy variate of index 3/2."""
-        top, bottom = self._normal(shape), self._normal(shape)
-        return materialize(_LEVY_SIGMA * top * jnp.exp(-2 / 3 * jnp.log(jnp.abs(bottom)))).astype(self.dtype)
+        """Mantegna's Levy variate of index 3/2: sigma Z / |Z'|^(2/3)."""
+        sine, cosine = self._direction(shape)
+        logarithm = materialize(jnp.log(materialize(self._squared_radius(shape) / cosine**4)))
+        return materialize(_LEVY_SIGMA * sine * jnp.exp(logarithm / 6)).astype(self.dtype)

@@ -11,7 +11,8 @@ from .arrays import materialize
 _SERIES = [(-1) ** k * (2 * math.pi) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
 
 
-def _sine(r: Array) -> Array:
+def sin_quarter(r: Array) -> Array:
+    """sin(2 pi r) within a quarter turn of 0."""
     series = _SERIES if r.dtype.itemsize == 8 else _SERIES[:7]
     square, total = r * r, series[-1]
     for coefficient in series[-2::-1]:
@@ -26,9 +27,9 @@ def _fraction(turns: Array) -> Array:
 def sin_turns(turns: Array) -> Array:
     """sin(2 pi turns), within a few units in the last place."""
     r = _fraction(turns)
-    return materialize(_sine(jnp.where(r > 0.25, 0.5 - r, jnp.where(r < -0.25, -0.5 - r, r))))
+    return materialize(sin_quarter(jnp.where(r > 0.25, 0.5 - r, jnp.where(r < -0.25, -0.5 - r, r))))
 
 
 def cos_turns(turns: Array) -> Array:
     """cos(2 pi turns), within 1e-15, and exactly 1 at whole turns."""
-    return materialize(1 - 2 * _sine(_fraction(turns) / 2) ** 2)
+    return materialize(1 - 2 * sin_quarter(_fraction(turns) / 2) ** 2)
