@@ -174,3 +174,13 @@ def test_devices_and_processes_give_the_same_bits(python, environment, tmp_path)
             with np.load(tmp_path / f"{name}.npz") as found:
                 assert found["devices"] == devices
                 assert all(np.array_equal(found[field], expected[field]) for field in ("x", "nfev", "history"))
+
+
+def test_large_linear_algebra_in_the_objective_does_not_deadlock(python):
+    code = """
+import jaxopt_swarm as js, jax.numpy as jnp, numpy as np
+root = np.random.default_rng(0).normal(size=(60, 60))
+problem = js.Problem(lambda x: jnp.linalg.eigvalsh(root @ root.T + jnp.diag(x))[0], [(0, 1)] * 60)
+print(js.minimize(problem, "de", runs=4, max_evals=500).nfev.sum())
+"""
+    assert python("-c", code).stdout == "2000\n"

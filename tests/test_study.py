@@ -231,3 +231,11 @@ def test_names_stay_text_in_the_report(tmp_path):
         subprocess.run(
             ["pdflatex", "-halt-on-error", "-interaction=batchmode", "report.tex"], cwd=page.parent, check=True
         )
+
+
+def test_a_report_of_one_algorithm_without_history_or_a_feasible_run(tmp_path):
+    hopeless = js.Problem(lambda x: x[0], [(0, 1)], lambda x: 2 - x[0], name="hopeless")
+    small(["de"], [hopeless], history=0).run(tmp_path)
+    summary = pd.read_csv(js.report(tmp_path).parent / "tables" / "summary.csv")
+    assert summary.feasible.tolist() == [0]
+    assert summary.best.isna().all()

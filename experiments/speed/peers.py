@@ -64,6 +64,8 @@ def evosax(name: str, case: Case) -> dict[str, float]:
 
     batch, keys = jax.jit(jax.vmap(run)), jax.random.split(jax.random.key(0), case.runs)
     parts = cores() if jax.default_backend() == "cpu" and case.runs % cores() == 0 else 1
+    if name == "CMAES" and jax.__version_info__ < (0, 12):
+        parts = 1  # its batched eigh spreads over the cores itself, and would deadlock beside another
     pieces, total = list(keys.reshape(parts, -1)), case.runs * case.evaluations
     started = time.perf_counter()
     compiled = batch.lower(pieces[0]).compile()

@@ -104,7 +104,8 @@ class _Work:
     """This process's share of a batch, which its threads take in ranges of chunks."""
 
     def __init__(self, batch: Batch, seed: int) -> None:
-        self.program, self.threads, self.box = batch.program, batch.threads, batch.box
+        self.program, self.box = batch.program, batch.box
+        self.threads = 1 if self.program.alone else batch.threads
         self.inputs, self.limits = batch.inputs._replace(seed=seed_words(seed)), batch.inputs.job.limits
         chunks = -(-batch.total // self.program.width)
         share = -(-chunks // jax.process_count())

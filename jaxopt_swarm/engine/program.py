@@ -19,7 +19,7 @@ from ..core.random import nth_key
 from . import loop
 from .job import Job
 from .result import Result
-from .xla import CACHED_PROGRAMS, FUSES_LOOPS, compile_lowered
+from .xla import CACHED_PROGRAMS, FUSES_LOOPS, compile_lowered, runs_alone
 
 _WORKING_COPIES = 8  # a step holds about this many arrays of the state's size
 _BUFFER_BYTES = 2**18
@@ -167,12 +167,11 @@ class Plan:
         blank = self.blank(width, slots, len(devices))
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), blank)
         jitted = jax.jit(on_device, in_shardings=tuple(shardings), out_shardings=shardings[1])
-        compiled = compile_lowered(
-            jitted.lower(self.inputs, shapes, shapes.chunk, np.int32(0)), devices[0].platform, self.inputs.job.model.dim
-        )
+        lowered = jitted.lower(self.inputs, shapes, shapes.chunk, np.int32(0))
+        compiled = compile_lowered(lowered, devices[0].platform, self.inputs.job.model.dim)
         if nbytes(blank) < 4 * _BUFFER_BYTES:  # a larger one stays untouched zero pages while it is cached
             blank = jax.device_put(blank, shardings[1])
-        return Program(compiled, blank, shardings[0], shardings[1], width, slots)
+        return Program(compiled, blank, shardings[0], shardings[1], width, slots, runs_alone(lowered))
 
 
 @dataclasses.dataclass
@@ -183,6 +182,7 @@ class Program:
     split: Any  # that of the cursor
     width: int
     slots: int  # the most chunks that one call can finish
+    alone: bool  # only one thread may call it
     quota: int = 256  # evaluations in a slice; learnt from the clock, and without effect on results
 
 

@@ -1,6 +1,7 @@
 """What the engine tells the compiler, and the cache in front of `jit`."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,11 @@ def compiler_options(platform: str, dim: int, tiny_loops: bool = False) -> dict[
         # The kernels for tiny loops cannot hold a barrier, so they are only tried on request.
         skipped += ["cse_barrier_expander"] + ["small-while-loop-hoisting"] * (not tiny_loops)
     return options | {"xla_disable_hlo_passes": ",".join(skipped)}
+
+
+def runs_alone(lowered: Any) -> bool:
+    """Before JAX 0.12, a batched LAPACK call waits on XLA's own thread pool, and one a core deadlocks it."""
+    return jax.__version_info__ < (0, 12) and bool(re.search(r'lapack_.*num_batch_dims = "[1-9]', lowered.as_text()))
 
 
 def compile_lowered(lowered: Any, platform: str, dim: int) -> Any:
