@@ -180,7 +180,9 @@ def test_large_linear_algebra_in_the_objective_does_not_deadlock(python):
     code = """
 import jaxopt_swarm as js, jax.numpy as jnp, numpy as np
 root = np.random.default_rng(0).normal(size=(60, 60))
-problem = js.Problem(lambda x: jnp.linalg.eigvalsh(root @ root.T + jnp.diag(x))[0], [(0, 1)] * 60)
+def objective(x):
+    return jnp.linalg.eigvalsh(root @ root.T + jnp.diag(x))[0] + jnp.linalg.solve(root + jnp.diag(x), root[0])[0]
+problem = js.Problem(objective, [(0, 1)] * 60)
 print(js.minimize(problem, "de", runs=4, max_evals=500).nfev.sum())
 """
     assert python("-c", code).stdout == "2000\n"

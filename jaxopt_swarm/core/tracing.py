@@ -79,6 +79,10 @@ class Traced:
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
         return jax.core.eval_jaxpr(self._jaxpr, [], *captured, *jax.tree.leaves(arguments))
 
+    @property
+    def factorizes(self) -> bool:
+        return bool(self.primitives & {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"})
+
     def _differentiate(self, mode: Callable[..., Any]) -> Any:
         return jax.make_jaxpr(mode(lambda *arguments: self(*arguments), argnums=1))(*self._example)
 

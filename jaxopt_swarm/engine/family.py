@@ -18,8 +18,10 @@ _MOST_MEMBERS = 16
 
 def _plain(model: Model) -> bool:
     """Others may lack derivatives or split the loop into kernels, and would pass that on to the family."""
-    risky = ("callback", "while", "custom_", "eigh", "lu", "cholesky", "sort")
-    return model.function is not None and not any(word in name for name in model.function.primitives for word in risky)
+    risky = ("callback", "while", "custom_", "sort")
+    if model.function is None or model.function.factorizes:
+        return False
+    return not any(word in name for name in model.function.primitives for word in risky)
 
 
 def _joined(models: list[Model]) -> list[Model]:
