@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optimistix
 import qpax
 import slsqp_jax
 
@@ -15,7 +16,7 @@ from jaxopt_swarm.core.qp import project
 
 from .common import Page, parser
 
-COUNT = 200
+COUNT = 50
 
 
 def measure(solve: Callable[..., Any], *inputs: Any) -> tuple[Any, list[str]]:
@@ -43,12 +44,16 @@ def main() -> None:
 
     beam = js.problems.get("welded_beam")
     low, high, key = beam.space.low, beam.space.high, js.run_key(0)
-    allowed = {"type": "ineq", "fun": lambda x: -jnp.stack(beam.inequality(x))}
+    theirs = slsqp_jax.SLSQP(
+        ineq_constraint_fn=lambda x, _: -jnp.stack(beam.inequality(x)),
+        n_ineq_constraints=7,
+        bounds=jnp.array(beam.bounds),
+    )
     sqps: dict[str, Any] = {
         "our SQP": lambda x: js.run(beam, js.Polish(js.PSO(1), share=1), key, x0=x, max_evals=1000, history=0).x,
         "slsqp-jax": lambda x: (
-            slsqp_jax.minimize_like_scipy(
-                beam.objective, x, bounds=beam.bounds, constraints=allowed, auto_scale=False
+            optimistix.minimise(
+                lambda x, _: (beam.objective(x), None), theirs, x, has_aux=True, max_steps=100, throw=False
             ).value
         ),
     }
