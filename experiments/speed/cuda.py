@@ -53,7 +53,7 @@ def _cost(computations: dict[str, str], name: str) -> np.ndarray:
 def step_cost(name: str, case: Case) -> tuple[int, int]:
     """Kernels and waits, for so many runs that steps do not go in bursts."""
     job, _ = prepare(case.problem(), algorithm(name), max_evals=case.evaluations, dtype=case.dtype)
-    programs = plan(Inputs(job, seed_words(0), np.int32(case.runs), np.int32(case.runs)))
+    programs = plan(Inputs(job, np.int32(case.runs), np.int32(case.runs), seed_words(0)))
     text = programs.lower(case.runs, h100()).compile({"xla_gpu_autotune_level": 0}).as_text()
     computations = dict(re.findall(r"^(?:ENTRY )?(%\S+) \([^\n]*\{\n(.*?)^\}", text, re.DOTALL | re.MULTILINE))
     ((_, chunk, _),) = _loops(text[text.index("\nENTRY") :])

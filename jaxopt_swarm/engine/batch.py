@@ -16,11 +16,6 @@ from .slices import Inputs
 from .workers import Work
 
 
-def _placed(tree: Any, sharding: Any) -> Any:
-    """Large arrays on the devices. Small NumPy ones travel faster with each call than through `device_put`."""
-    return jax.tree.map(lambda a: jax.device_put(a, sharding) if isinstance(a, jax.Array) or a.size > 4096 else a, tree)
-
-
 class Batch:
     """`runs` runs of each of `settings` settings. Building it compiles; `solve` runs."""
 
@@ -37,8 +32,8 @@ class Batch:
         runs = checks.whole("runs", runs, 1, 10**9)
         self.total = checks.whole("settings x runs", runs * settings, 1, 10**9)
         job, devices = job.filling_vectors(), jax.local_devices()
-        self.box, self.inputs = box, Inputs(job, seed_words(0), np.int32(runs), np.int32(self.total))
-        programs = plan(self.inputs, swept)
+        inputs = Inputs(job, np.int32(runs), np.int32(self.total), seed_words(0))
+        self.box, self.limits, programs = box, job.limits, plan(inputs, swept)
         default = programs.default_width(self.total, devices)
         width = checks.whole("batch_size", default if batch_size is None else batch_size)
         self.threads = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
@@ -46,14 +41,14 @@ class Batch:
             devices, width, self.threads = devices[:1], 1, 1
         programs.check_memory(self.total, width, min(self.threads, self.total), devices[0])
         self.program = programs.program(width, devices)
-        self.inputs = _placed(self.inputs, self.program.everywhere)
+        self._inputs = jax.device_put(jax.tree.leaves(inputs)[:-1], self.program.everywhere)
         self.compile_time = time.perf_counter() - started
 
     def solve(self, seed: int, progress: bool | None) -> tuple[Result, BaseException | None]:
         """The rows of all runs; or, with what ended the work early, of those that had begun."""
         if self.box is not None:
             self.box.reset()
-        work = Work(self.program, self.inputs._replace(seed=seed_words(seed)), self.box, self.threads)
+        work = Work(self.program, [*self._inputs, seed_words(seed)], self.total, self.limits, self.box, self.threads)
         error, rows = work.run(progress), work.rows()
         if jax.process_count() > 1:
             from jax.experimental.multihost_utils import process_allgather

@@ -52,7 +52,7 @@ def compile_runs(
 
 
 def describe(problem: Problem, algorithm: Any, seed: int, batch: Batch, run_time: float) -> About:
-    max_evals = int(batch.inputs.job.limits.max_evals)
+    max_evals = int(batch.limits.max_evals)
     return About(
         problem=problem.name,
         algorithm=type(as_algorithm(algorithm)).__name__,

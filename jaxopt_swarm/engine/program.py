@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 import psutil
 from jax import lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
 from ..core.backend import FUSES_LOOPS
-from .result import Result
+from .packing import Packing
 from .slices import Cursor, Desk, Inputs, Runs
 from .xla import CACHED_PROGRAMS, compile_lowered, runs_alone
 
@@ -40,11 +40,13 @@ def _memory(device: Any = None) -> int:
 
 @dataclasses.dataclass
 class Program:
-    call: Any  # (inputs, desk) -> desk, with a leading axis of devices on the desk
+    # (inputs, desk) -> desk, with a leading axis of devices on the desk. The inputs and the carry are lists of
+    # their leaves, which JAX walks without calling back into Python.
+    call: Any
     blank: Desk
-    row: Result  # the shapes of one run's result
-    everywhere: Any  # the sharding of the inputs
-    split: Any  # that of the desk
+    packing: Packing  # of one run's result
+    everywhere: Sharding  # of the inputs
+    split: Sharding  # of the desk
     width: int
     slots: int  # the most chunks that one call can finish
     alone: bool  # only one thread may call it
@@ -99,22 +101,26 @@ class Plan:
             return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(axes + leaf.shape, leaf.dtype), tree)
 
         cursor = jax.ShapeDtypeStruct((devices, len(Cursor._fields)), np.int32)
-        return Desk(cursor, stacked(self.runs.carry), stacked(self.runs.row, self._slots(width)))
+        return Desk(cursor, stacked(jax.tree.leaves(self.runs.carry)), stacked(self.runs.packing.vectors, self._slots(width)))
 
     def lower(self, width: int, devices: list[Any]) -> Any:
         # A GPU waits for the host at each test of a loop's condition, so brief steps go in bursts.
         brief = devices[0].platform != "cpu" and width * self._state_bytes < _BRIEF_STEP_BYTES
 
-        def on_device(inputs: Inputs, desk: Desk) -> Any:
-            desk = self.runs.slice(width, 8 if brief else 1, inputs, jax.tree.map(lambda a: lax.squeeze(a, [0]), desk))
-            return jax.tree.map(lambda a: lax.expand_dims(a, [0]), desk)
+        inputs, tree = jax.tree.flatten(self.runs.inputs)
+
+        def on_device(inputs: list[Any], desk: Desk) -> Any:
+            desk = jax.tree.map(lambda a: lax.squeeze(a, [0]), desk)
+            desk = desk._replace(carry=jax.tree.structure(self.runs.carry).unflatten(desk.carry))
+            desk = self.runs.slice(width, 8 if brief else 1, tree.unflatten(inputs), desk)
+            return jax.tree.map(lambda a: lax.expand_dims(a, [0]), desk._replace(carry=jax.tree.leaves(desk.carry)))
 
         whole, split = _shardings(devices)
         if len(devices) > 1:
             specs = whole.spec, split.spec
             on_device = jax.shard_map(on_device, mesh=split.mesh, in_specs=specs, out_specs=split.spec, check_vma=False)
         jitted = jax.jit(on_device, in_shardings=(whole, split), out_shardings=split)
-        return jitted.lower(self.runs.inputs, self._desk(width, len(devices)))
+        return jitted.lower(inputs, self._desk(width, len(devices)))
 
     def _compile(self, width: int, devices: list[Any]) -> Program:
         def zeros(leaf: Any) -> Any:
@@ -125,10 +131,12 @@ class Plan:
         blank = jax.tree.map(zeros, self._desk(width, len(devices)))
         if nbytes(blank) < 2**20:  # a larger one stays untouched zero pages while it is cached
             blank = jax.device_put(blank, split)
-        return Program(compiled, blank, self.runs.row, whole, split, width, self._slots(width), runs_alone(lowered))
+        return Program(compiled, blank, self.runs.packing, whole, split, width, self._slots(width), runs_alone(lowered))
 
 
-def _shardings(devices: list[Any]) -> tuple[NamedSharding, NamedSharding]:
+def _shardings(devices: list[Any]) -> tuple[Any, Any]:
+    if len(devices) == 1:  # its arrays are cheaper to make than a mesh's
+        return SingleDeviceSharding(devices[0]), SingleDeviceSharding(devices[0])
     mesh = Mesh(np.array(devices), ("runs",))
     return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("runs"))
 

@@ -14,14 +14,15 @@ from ..core.random import nth_key
 from . import loop
 from .job import Job
 from .loop import Carry
+from .packing import Packing
 from .result import Result
 
 
 class Inputs(NamedTuple):
     job: Job  # swept leaves have a leading axis of settings
-    seed: Any
     runs: Any  # for each setting
     total: Any
+    seed: Any  # the last leaf, and the only one that changes from one solve to the next
 
 
 class Cursor(NamedTuple):
@@ -38,8 +39,8 @@ class Desk(NamedTuple):
     """What a device carries through a slice."""
 
     cursor: Any
-    carry: Carry
-    rows: Result  # with room for every chunk up to the cursor's end
+    carry: Any
+    rows: list[Any]  # packed results, with room for every chunk up to the cursor's end
 
 
 class Runs:
@@ -53,6 +54,7 @@ class Runs:
         index = jax.ShapeDtypeStruct((), np.int32)
         self.carry: Carry = self._begin.eval_shape(inputs, index)
         self.row: Result = self._finish.eval_shape(inputs, index, self.carry)
+        self.packing = Packing(self.row)
 
     def _member(self, inputs: Inputs, index: Array) -> tuple[Job, Array]:
         """The job and key of one run. Padding repeats the last run."""
@@ -102,7 +104,7 @@ class Runs:
 
             carry = lax.while_loop(lambda c: each(loop.running, c).any() & (used(c) < quota), steps, carry)
             done = (~each(loop.running, carry).any()).astype(np.int32)
-            rows = put(desk.rows, slot, across(self._finish, None, 0, 0)(inputs, index, carry))
+            rows = put(desk.rows, slot, across(self.packing.pack, 0)(across(self._finish, None, 0, 0)(inputs, index, carry)))
             work = used(carry) + fresh * start.max()
             return Desk(jnp.stack(Cursor(chunk + done, end, done, quota - work, slot + 1)), carry, rows)
 

@@ -6,14 +6,16 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
 
 from ..core.blackbox import BlackBox
+from ..core.context import Limits
 from .program import Program
 from .result import Result
-from .slices import Cursor, Inputs
+from .slices import Cursor
 from .threads import in_background
 
 _SLICE_SECONDS = 0.2  # how soon an interrupt is noticed
@@ -38,23 +40,24 @@ def progress_bar(wanted: bool | None) -> Iterator[Callable[[float], None]]:
 class Work:
     """This process's share of a batch, which its threads take in ranges of chunks."""
 
-    def __init__(self, program: Program, inputs: Inputs, box: BlackBox | None, threads: int) -> None:
-        self.program, self.inputs, self.box, self.limits = program, inputs, box, inputs.job.limits
-        chunks = -(-int(inputs.total) // program.width)
+    def __init__(
+        self, program: Program, inputs: list[Any], runs: int, limits: Limits, box: BlackBox | None, threads: int
+    ) -> None:
+        self.program, self.inputs, self.box, self.limits = program, inputs, box, limits
+        chunks = -(-runs // program.width)
         share = -(-chunks // jax.process_count())
         self._first = self._next = min(jax.process_index() * share, chunks)
         self._end = min(self._first + share, chunks)
         self._count = self._end - self._first
         self.threads = 1 if program.alone else max(1, min(threads, self._count))
         self._sliceful = program.quota / (int(self.limits.max_evals) + int(self.limits.max_iters))  # chunks, at least
-        leaves, self._tree = jax.tree.flatten(program.row)
-        self._columns = [np.zeros((share * program.width, *leaf.shape), leaf.dtype) for leaf in leaves]
+        self._columns = [np.zeros((share * program.width, *leaf.shape), leaf.dtype) for leaf in program.packing.leaves]
         self._lock, self._halt = threading.Lock(), False
         self._done: dict[int, float] = {}
 
     def rows(self) -> Result:
         """A row for each run of this share and its padding. One that has not begun has an `nfev` of 0."""
-        return jax.tree.unflatten(self._tree, self._columns)
+        return self.program.packing.tree.unflatten(self._columns)
 
     def run(self, progress: bool | None) -> BaseException | None:
         """Returns what ended the work early, if anything did."""
@@ -87,7 +90,7 @@ class Work:
 
     def _claim(self) -> list[Cursor]:
         """A range of chunks for each device. Ranges shrink so that threads end together."""
-        lanes = self.program.split.mesh.size
+        lanes = self.program.split.num_devices
         hands = self.threads * lanes
         least = min(int(_TRIFLE * self._sliceful), -(-self._count // hands))
         with self._lock:
@@ -118,13 +121,14 @@ class Work:
                 self._done[worker] = finished + partial
                 self._halt |= self.box is not None and self.box.error is not None
 
-    def _store(self, rows: Result, before: list[Cursor], after: list[Cursor]) -> float:
+    def _store(self, rows: list[Any], before: list[Cursor], after: list[Cursor]) -> float:
         """Copy out the chunks that each device finished or is in. Returns the progress of the latter."""
-        width, partial, leaves = self.program.width, 0.0, [np.asarray(leaf) for leaf in jax.tree.leaves(rows)]
+        width, partial, tables = self.program.width, 0.0, [np.asarray(table) for table in rows]
         for lane, (old, new) in enumerate(zip(before, after, strict=True)):
             first, size = (old.chunk - self._first) * width, new.stored * width
-            for column, leaf in zip(self._columns, leaves, strict=True):
-                column[first : first + size] = leaf[lane, : new.stored].reshape(size, *column.shape[1:])
+            filled = [table[lane, : new.stored].reshape(size, table.shape[-1]) for table in tables]
+            for column, leaf in zip(self._columns, self.program.packing.unpack(filled), strict=True):
+                column[first : first + size] = leaf
             if not new.fresh:
                 so_far, last = self.rows(), first + size - 1
                 partial += max(so_far.nfev[last] / self.limits.max_evals, so_far.nit[last] / self.limits.max_iters)
