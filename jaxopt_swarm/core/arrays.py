@@ -96,10 +96,13 @@ def rank(keys: Keys) -> Array:
     size = len(keys[0])
     if size > _ALL_PAIRS_LIMIT:
         return _inverse(order(keys))
-    keys = tuple(filled(key, np.inf) for key in materialize(lax.stop_gradient(keys)))
-    keys += (lax.iota(np.int32, len(keys[0])),)
-    before = precedes(tuple(key[None, :] for key in keys), tuple(key[:size, None] for key in keys))
-    return materialize(before.sum(1, dtype=np.int32))
+    keys = materialize(tuple(map(_as_integers, lax.stop_gradient(keys))))
+    keys = tuple(filled(key, np.iinfo(key.dtype).max) for key in keys)
+    index = lax.iota(keys[0].dtype, len(keys[0]))
+    before = index < index[:size, None]
+    for key in reversed(keys):  # a tie goes to the later keys' verdict, like a borrow in a subtraction
+        before = key < key[:size, None] + before
+    return materialize(before.sum(1, dtype=index.dtype)).astype(np.int32)
 
 
 def order(keys: Keys) -> Array:
