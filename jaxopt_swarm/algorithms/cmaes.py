@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from ..core.algorithm import Algorithm
-from ..core.arrays import argbest, take
+from ..core.arrays import holder, take
+from ..core.backend import materialize
 from ..core.context import Context
 from ..core.linalg import cholesky, dot
 from ..core.model import Model
@@ -26,7 +27,7 @@ class Strategy(NamedTuple):
     mean: Array
     sigma: Array
     covariance: Array
-    factor: Array  # covariance = factor @ factor.T, refreshed every few generations
+    factor: Array  # covariance = factor.T @ factor, refreshed every few generations
     sigma_path: Array
     covariance_path: Array
     age: Array
@@ -135,7 +136,7 @@ def generation(state: Strategy, ctx: Context, draw: Draws, sizes: list[int]) -> 
     size = jnp.asarray(sizes, np.int32)[which]
 
     z = draw.normal(slots, n)
-    y = dot(z, state.factor.T)
+    y = dot(z, state.factor)
     alive = size > np.arange(slots) if len(sizes) > 1 else None
     ctx, fit = ctx.evaluate(in_box(ctx, state.mean + state.sigma * y), where=alive)
     rank = ctx.rank(fit)
@@ -150,12 +151,12 @@ def generation(state: Strategy, ctx: Context, draw: Draws, sizes: list[int]) -> 
     path = (1 - c.path) * state.covariance_path + jnp.where(steady, jnp.sqrt(gain * c.mass), 0) * y_mean
     decay = 1 + c.rank_one * (jnp.where(steady, 0, gain) - 1) - c.rank_mu * c.weights.sum()
     weights = c.rank_mu * jnp.where(weights < 0, weights * n / (z**2).sum(1), weights)
-    covariance = decay * state.covariance + c.rank_one * path[:, None] * path + dot((weights[:, None] * y).T, y)
+    covariance = decay * state.covariance + c.rank_one * path[:, None] * path + dot(materialize(weights[:, None] * y).T, y)
 
     lag = max(1, int(0.5 / (n * (table[-1].rank_one + table[-1].rank_mu))))
     factor = lax.cond(age % lag == 0, cholesky, lambda _: state.factor, covariance) if lag > 1 else cholesky(covariance)
     sigma = state.sigma * jnp.exp(jnp.minimum(c.sigma / c.damping * (length - 1), 1))
-    best, typical = (take(fit, argbest((abs(rank - place),))) for place in (0, 3 * size // 4))
+    best, typical = (take(fit, holder(rank, place)) for place in (0, 3 * size // 4))
     tied = (typical.violation == best.violation) & (typical.f - best.f <= 16 * np.finfo(ctx.dtype).eps * abs(best.f))
     moved = Strategy(
         state.mean + state.sigma * y_mean, sigma, covariance, factor, sigma_path, path, age,

@@ -113,9 +113,13 @@ def order(keys: Keys) -> Array:
     return _inverse(rank(keys))
 
 
+def holder(places: Array, place: Any) -> Array:
+    """The index of the entry that has `place` in a ranking."""
+    return jnp.where(places == place, lax.iota(np.int32, len(places)), 0).sum(-1, dtype=np.int32)
+
+
 def _inverse(permutation: Array) -> Array:
     index = lax.iota(np.int32, len(permutation))
     if len(permutation) > _ALL_PAIRS_LIMIT:
         return index.at[permutation].set(index, unique_indices=True)
-    places = filled(permutation, -1)
-    return materialize(jnp.where(places == index[:, None], lax.iota(np.int32, len(places)), 0).sum(1, dtype=np.int32))
+    return materialize(holder(filled(permutation, -1), index[:, None]))

@@ -45,15 +45,19 @@ def _cholesky_by_columns(matrix: Array) -> Array:
     index = lax.iota(np.int32, matrix.shape[1])
 
     def column(j: Array, upper: Array) -> Array:
-        rest = take(matrix, j) - dot(lax.dynamic_index_in_dim(upper, j, 1, False, allow_negative_indices=False), upper)
+        above = lax.dynamic_index_in_dim(upper, j, 1, False, allow_negative_indices=False)
+        rest = materialize(take(matrix, j) - _blocked_product(above, upper))
         pivot = take(rest, j)
         scale = materialize(jnp.where(pivot > 0, 1 / jnp.sqrt(jnp.where(pivot > 0, pivot, 1)), 0))
-        return put(upper, j, materialize(jnp.where(index >= j, rest * scale, 0)))
+        return put(upper, j, jnp.where(index >= j, rest * scale, 0))
 
-    return lax.fori_loop(np.int32(0), np.int32(size), column, jnp.zeros_like(matrix))[:, :size].T
+    return lax.fori_loop(np.int32(0), np.int32(size), column, jnp.zeros_like(matrix))[:, :size]
 
 
 def cholesky(matrix: Array) -> Array:
-    """The lower factor. If the matrix is not positive definite, the diagonal holds a NaN or a zero."""
-    library = functools.partial(lax.linalg.cholesky, symmetrize_input=False)
+    """The upper factor. If the matrix is not positive definite, the diagonal holds a NaN or a zero."""
+
+    def library(matrix: Array) -> Array:
+        return lax.linalg.cholesky(matrix, symmetrize_input=False).T
+
     return by_device(_cholesky_by_columns, library, matrix) if len(matrix) < _LIBRARY_SIZE else library(matrix)
