@@ -37,7 +37,7 @@ def dot(a: Array, b: Array) -> Array:
         return materialize((a * b).sum(-1))
     if len(b) <= LANES:
         return materialize((a[..., None] * b).sum(-2))
-    return materialize(by_device(_blocked_product, _matmul, a, b))
+    return by_device(_blocked_product, _matmul, a, b)
 
 
 def _cholesky_by_columns(matrix: Array) -> Array:
