@@ -81,11 +81,11 @@ class Draws:
             index = (self._unit((members,), self.dtype) * (size - len(taken))).astype(np.int32)
             for other in taken:
                 index += index >= other
-            chosen.append(index)
+            chosen.append(index := materialize(index))
             for place, other in enumerate(taken):
                 taken[place], index = jnp.minimum(other, index), jnp.maximum(other, index)
             taken.append(index)
-        return list(materialize(jnp.stack(chosen)))
+        return chosen
 
     def permutation(self, size: int) -> Array:
         return rank((self._unit((size,), self.dtype),))
