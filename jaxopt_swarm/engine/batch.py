@@ -1,5 +1,6 @@
 """Many runs, spread over cores, devices and processes."""
 
+import functools
 import time
 from typing import Any
 
@@ -14,6 +15,11 @@ from .program import cores, plan
 from .result import Result, Status
 from .slices import Inputs
 from .workers import Work
+
+
+def _placed(leaf: Any, sharding: Any) -> Any:
+    """A large array on the devices. A small NumPy one travels with a few calls for less than `device_put` takes."""
+    return jax.device_put(leaf, sharding) if isinstance(leaf, jax.Array) or leaf.size > 4096 else leaf
 
 
 class Batch:
@@ -41,14 +47,20 @@ class Batch:
             devices, width, self.threads = devices[:1], 1, 1
         programs.check_memory(self.total, width, min(self.threads, self.total), devices[0])
         self.program = programs.program(width, devices)
-        self._inputs = jax.device_put(jax.tree.leaves(inputs)[:-1], self.program.everywhere)
+        self._inputs = [_placed(leaf, self.program.everywhere) for leaf in jax.tree.leaves(inputs)[:-1]]
+        self._solved_before = False
         self.compile_time = time.perf_counter() - started
+
+    @functools.cached_property
+    def _resident_inputs(self) -> list[Any]:
+        return jax.device_put(self._inputs, self.program.everywhere)
 
     def solve(self, seed: int, progress: bool | None) -> tuple[Result, BaseException | None]:
         """The rows of all runs; or, with what ended the work early, of those that had begun."""
         if self.box is not None:
             self.box.reset()
-        work = Work(self.program, [*self._inputs, seed_words(seed)], self.total, self.limits, self.box, self.threads)
+        inputs, self._solved_before = self._resident_inputs if self._solved_before else self._inputs, True
+        work = Work(self.program, [*inputs, seed_words(seed)], self.total, self.limits, self.box, self.threads)
         error, rows = work.run(progress), work.rows()
         if jax.process_count() > 1:
             from jax.experimental.multihost_utils import process_allgather

@@ -93,7 +93,8 @@ class Plan:
         return self._programs[key]
 
     def _slots(self, width: int) -> int:
-        return max(_BUFFER_BYTES // (width * self._row_bytes), 1)
+        """Every call copies the state too, so a buffer of that size costs little and saves calls."""
+        return max(max(_BUFFER_BYTES, min(self._state_bytes, 16 * _BUFFER_BYTES)) // (width * self._row_bytes), 1)
 
     def _desk(self, width: int, devices: int) -> Desk:
         def stacked(tree: Any, *axes: int) -> Any:
