@@ -67,10 +67,16 @@ class Plan:
         if devices[0].platform == "cpu":
             # Where every operation is a kernel of its own, member-by-member steps must share its launch.
             shared = self.runs.inputs.job.algorithm.in_turns and not FUSES_LOOPS and self._state_bytes < 2**15
-            return 13 if shared and total >= 13 else 1
+            return 13 if shared and total >= 13 and not self._objective_fuses else 1
         room = _memory(devices[0]) // (4 * _WORKING_COPIES * self._state_bytes)
         wanted = -(-total // len(devices))
         return max(1, min(1 << (wanted - 1).bit_length(), 1 << max(room, 1).bit_length() - 1, 2**18))
+
+    @functools.cached_property
+    def _objective_fuses(self) -> bool:
+        from .kernels import Module
+
+        return Module(self.runs.lower_start()).fits_a_kernel()
 
     def check_memory(self, total: int, width: int, threads: int, device: Any) -> None:
         results, state = total * self._row_bytes, threads * width * _WORKING_COPIES * self._state_bytes

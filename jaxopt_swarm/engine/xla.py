@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..core.backend import materialize
+from ..core.backend import FUSES_LOOPS, materialize
 
 CACHED_PROGRAMS = 128
 
@@ -35,12 +35,12 @@ def runs_alone(lowered: Any) -> bool:
 
 
 def compile_lowered(lowered: Any, platform: str, dim: int) -> Any:
-    try:
-        return lowered.compile(compiler_options(platform, dim, tiny_loops=True))
-    except jax.errors.JaxRuntimeError as error:
-        if "opt-barrier" not in str(error):
-            raise
+    if platform != "cpu" or FUSES_LOOPS:
         return lowered.compile(compiler_options(platform, dim))
+    from .kernels import Module
+
+    Module(lowered).fuse_loops()
+    return lowered.compile(compiler_options(platform, dim, tiny_loops=True))
 
 
 @functools.lru_cache(CACHED_PROGRAMS)

@@ -1,0 +1,111 @@
+"""One kernel for a whole loop, on the CPU before JAX 0.12. There a small step is otherwise mostly kernel launches.
+
+XLA fuses only loops of under a kilobyte there, a limit that cannot be raised for one program. So the lowered module
+gets the marked calls that its pass `small-while-loop-hoisting` would make.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from jax.extend.mlir import ir
+from jaxlib.mlir.dialects import func, mhlo, stablehlo
+
+# What XLA's pass leaves out, since it needs a library or the host, and what is expanded into such operations.
+_OUTSIDE = re.compile(
+    r"hlo\.(custom_call|composite|sort|top_?k|scatter|select_and_scatter|fft|dot|ragged_dot|convolution|dynamic_conv"
+    r"|cholesky|triangular_solve|rng|infeed|outfeed|send|recv|partition_id|replica_id|all_|collective_|reduce_scatter)"
+)
+_MOST_ENTRIES = 2**14  # of an array. Kernels of larger ones spread over the cores, which one kernel cannot.
+_MOST_OPERATIONS = 3000  # one kernel also compiles on one core
+
+
+class Module:
+    """A lowered program, which `fuse_loops` changes in place."""
+
+    def __init__(self, lowered: Any) -> None:
+        self._module = lowered.compiler_ir()
+        self._functions = {op.attributes["sym_name"].value: op.operation for op in self._module.body}
+        self._texts: dict[str, str] = {}
+
+    def _text(self, operation: Any) -> str:
+        """With that of the functions it calls."""
+        text = operation.get_asm(use_local_scope=True, large_elements_limit=0)
+        callees = re.findall(r'\bcall @(?:"([^"]*)"|([^(]+))', text)
+        for name in map("".join, callees):
+            if name not in self._texts:
+                self._texts[name] = self._text(self._functions[name])
+            text += self._texts[name]
+        return text
+
+    def fits_a_kernel(self, operation: Any = None) -> bool:
+        """By default, the whole program."""
+        text = self._text(self._functions["main"] if operation is None else operation)
+        shapes = set(re.findall(r"tensor<((?:\d+x)+)", text))
+        entries = max((math.prod(map(int, shape.split("x")[:-1])) for shape in shapes), default=1)
+        return entries <= _MOST_ENTRIES and text.count("hlo.") <= _MOST_OPERATIONS and not _OUTSIDE.search(text)
+
+    def fuse_loops(self) -> None:
+        """The outermost loops that fit, except that over the runs: their start and end compile beside the steps."""
+        seen = set[str]()
+        with self._module.context, ir.Location.unknown():
+            pending = list(self._loops(self._functions["main"], seen))
+            while pending:
+                for loop in list(self._loops(pending.pop(), seen)):
+                    if self.fits_a_kernel(loop):
+                        self._fuse(loop)
+                    else:
+                        pending.append(loop)
+            self._module.operation.walk(_replace_barrier)
+            self._module.operation.verify()
+
+    def _loops(self, operation: Any, seen: set[str]) -> Iterator[Any]:
+        """The outermost loops inside an operation, and inside the functions it calls that were not `seen` before."""
+        for child in (op.operation for region in operation.regions for block in region for op in block):
+            if child.name == "stablehlo.while":
+                yield child
+            elif child.name != "func.call":
+                yield from self._loops(child, seen)
+            elif (name := child.attributes["callee"].value) not in seen:
+                seen.add(name)
+                yield from self._loops(self._functions[name], seen)
+
+    def _fuse(self, loop: Any) -> None:
+        kernel, inner = self._function_like(loop), self._function_like(loop)
+        with ir.InsertionPoint(loop):
+            results = _call(kernel, loop.operands, xla_cpu_small_call="true")
+        for old, new in zip(loop.results, results, strict=True):
+            old.replace_all_uses_with(new)
+        # XLA aborts on a kernel with a parameter that nothing reads. A second call reads them all.
+        with ir.InsertionPoint(kernel.entry_block):
+            func.ReturnOp(_call(inner, kernel.arguments))
+        inner.entry_block.append(loop)
+        for place, argument in enumerate(inner.arguments):
+            loop.operands[place] = argument
+        with ir.InsertionPoint(inner.entry_block):
+            func.ReturnOp(loop.results)
+
+    def _function_like(self, loop: Any) -> Any:
+        types, name = [value.type for value in loop.results], f"fused.loop.{len(self._functions)}"
+        function = func.FuncOp(name, (types, types), visibility="private", ip=ir.InsertionPoint(self._module.body))
+        function.add_entry_block()
+        self._functions[name] = function.operation
+        return function
+
+
+def _call(function: Any, arguments: Any, **marks: str) -> Any:
+    call = func.CallOp(function, list(arguments))
+    attributes = {key: ir.StringAttr.get(value) for key, value in (marks | {"inlineable": "false"}).items()}
+    call.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get(attributes)
+    return call.results
+
+
+def _replace_barrier(operation: Any) -> Any:
+    """A kernel cannot hold a barrier. A dependency on nothing stops fusion just as well."""
+    if operation.name == "stablehlo.optimization_barrier":
+        with ir.InsertionPoint(operation):
+            for operand, result in zip(operation.operands, operation.results, strict=True):
+                result.replace_all_uses_with(mhlo.add_dependency(operand, stablehlo.create_token()))
+        operation.erase()
+    return ir.WalkResult.ADVANCE
