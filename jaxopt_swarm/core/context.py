@@ -260,7 +260,8 @@ class Context:
 
         prefix = where is None and failed is None
         ctx = self.update(
-            nfev=tally.nfev + (lax.clamp(np.int32(0), self.remaining, np.int32(len(z))) if prefix else counted.sum(dtype=np.int32)),
+            nfev=tally.nfev
+            + (lax.clamp(np.int32(0), self.remaining, np.int32(len(z))) if prefix else counted.sum(dtype=np.int32)),
             answer=_improve(tally.answer, strict(tally.answer.fit), plain, strict(plain.fit)),
         )
         if failed is not None:

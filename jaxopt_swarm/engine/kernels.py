@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 from jax.extend.mlir import ir
 from jaxlib.mlir.dialects import func, mhlo, stablehlo
 
@@ -32,8 +33,8 @@ class Module:
     def _text(self, operation: Any) -> str:
         """With that of the functions it calls."""
         text = operation.get_asm(use_local_scope=True, large_elements_limit=0)
-        callees = re.findall(r'\bcall @(?:"([^"]*)"|([^(]+))', text)
-        for name in map("".join, callees):
+        for call in _outermost(operation, "func.call"):
+            name = call.attributes["callee"].value
             if name not in self._texts:
                 self._texts[name] = self._text(self._functions[name])
             text += self._texts[name]
@@ -50,7 +51,7 @@ class Module:
         """The outermost loops that fit, except that over the runs: their start and end compile beside the steps."""
         seen = set[str]()
         with self._module.context, ir.Location.unknown():
-            pending = list(self._loops(self._functions["main"], seen))
+            pending = list(self._loops(self._functions["main"], seen)) if self._loops_can_move() else []
             while pending:
                 for loop in list(self._loops(pending.pop(), seen)):
                     if self.fits_a_kernel(loop):
@@ -60,13 +61,16 @@ class Module:
             self._module.operation.walk(_replace_barrier)
             self._module.operation.verify()
 
+    def _loops_can_move(self) -> bool:
+        """Partitioning would flatten `_fuse`'s tuple. With simplified constants, a loop reads values around it."""
+        partitions = self._module.operation.attributes["mhlo.num_partitions"].value
+        return partitions == 1 and not jax.config.values["jax_use_simplified_jaxpr_constants"]
+
     def _loops(self, operation: Any, seen: set[str]) -> Iterator[Any]:
         """The outermost loops inside an operation, and inside the functions it calls that were not `seen` before."""
-        for child in (op.operation for region in operation.regions for block in region for op in block):
+        for child in _outermost(operation, "stablehlo.while", "func.call"):
             if child.name == "stablehlo.while":
                 yield child
-            elif child.name != "func.call":
-                yield from self._loops(child, seen)
             elif (name := child.attributes["callee"].value) not in seen:
                 seen.add(name)
                 yield from self._loops(self._functions[name], seen)
@@ -74,24 +78,34 @@ class Module:
     def _fuse(self, loop: Any) -> None:
         kernel, inner = self._function_like(loop), self._function_like(loop)
         with ir.InsertionPoint(loop):
-            results = _call(kernel, loop.operands, xla_cpu_small_call="true")
+            results = _call(kernel, [stablehlo.tuple(list(loop.operands))], xla_cpu_small_call="true")
         for old, new in zip(loop.results, results, strict=True):
             old.replace_all_uses_with(new)
-        # XLA aborts on a kernel with a parameter that nothing reads. A second call reads them all.
+        # XLA aborts on a kernel with a parameter that nothing reads, and its passes stop reading dead, constant
+        # and empty ones. None of them looks into a tuple that is only handed on to a second call.
         with ir.InsertionPoint(kernel.entry_block):
             func.ReturnOp(_call(inner, kernel.arguments))
-        inner.entry_block.append(loop)
-        for place, argument in enumerate(inner.arguments):
-            loop.operands[place] = argument
         with ir.InsertionPoint(inner.entry_block):
+            for place in range(len(loop.operands)):
+                loop.operands[place] = stablehlo.get_tuple_element(inner.arguments[0], place)
+            inner.entry_block.append(loop)
             func.ReturnOp(loop.results)
 
     def _function_like(self, loop: Any) -> Any:
         types, name = [value.type for value in loop.results], f"fused.loop.{len(self._functions)}"
-        function = func.FuncOp(name, (types, types), visibility="private", ip=ir.InsertionPoint(self._module.body))
+        signature = [ir.TupleType.get_tuple(types)], types
+        function = func.FuncOp(name, signature, visibility="private", ip=ir.InsertionPoint(self._module.body))
         function.add_entry_block()
         self._functions[name] = function.operation
         return function
+
+
+def _outermost(operation: Any, *names: str) -> Iterator[Any]:
+    for child in (op.operation for region in operation.regions for block in region for op in block):
+        if child.name in names:
+            yield child
+        elif child.regions:
+            yield from _outermost(child, *names)
 
 
 def _call(function: Any, arguments: Any, **marks: str) -> Any:

@@ -108,7 +108,9 @@ class Plan:
             return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(axes + leaf.shape, leaf.dtype), tree)
 
         cursor = jax.ShapeDtypeStruct((devices, len(Cursor._fields)), np.int32)
-        return Desk(cursor, stacked(jax.tree.leaves(self.runs.carry)), stacked(self.runs.packing.vectors, self._slots(width)))
+        return Desk(
+            cursor, stacked(jax.tree.leaves(self.runs.carry)), stacked(self.runs.packing.vectors, self._slots(width))
+        )
 
     def lower(self, width: int, devices: list[Any]) -> Any:
         # A GPU waits for the host at each test of a loop's condition, so brief steps go in bursts.

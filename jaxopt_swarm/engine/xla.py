@@ -13,7 +13,7 @@ from ..core.backend import FUSES_LOOPS, materialize
 CACHED_PROGRAMS = 128
 
 
-def compiler_options(platform: str, dim: int, tiny_loops: bool = False) -> dict[str, Any]:
+def compiler_options(platform: str, dim: int, barriers: bool = True) -> dict[str, Any]:
     """Options for one program; nothing global is set. XLA ignores the name of a pass that it lacks."""
     if platform != "cpu":
         return {}
@@ -23,9 +23,9 @@ def compiler_options(platform: str, dim: int, tiny_loops: bool = False) -> dict[
     options["xla_cpu_prefer_vector_width"] = 512  # where the processor has such vectors
     if jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = dim > 12  # the older ones compile twice as fast, but lose on long rows
-        # This one drops `materialize`'s barriers before fusion, which makes a step three times slower.
-        # The kernels for tiny loops cannot hold a barrier, so they are only tried on request.
-        skipped += ["cse_barrier_expander"] + ["small-while-loop-hoisting"] * (not tiny_loops)
+        # The first drops `materialize`'s barriers before fusion, which makes a step three times slower. The second
+        # makes kernels that cannot hold a barrier. `fuse_loops` leaves none.
+        skipped += ["cse_barrier_expander", "small-while-loop-hoisting"] * barriers
     return options | {"xla_disable_hlo_passes": ",".join(skipped)}
 
 
@@ -35,12 +35,11 @@ def runs_alone(lowered: Any) -> bool:
 
 
 def compile_lowered(lowered: Any, platform: str, dim: int) -> Any:
-    if platform != "cpu" or FUSES_LOOPS:
-        return lowered.compile(compiler_options(platform, dim))
-    from .kernels import Module
+    if platform == "cpu" and not FUSES_LOOPS:
+        from .kernels import Module  # only here: it loads a dialect that newer JAX has no use for
 
-    Module(lowered).fuse_loops()
-    return lowered.compile(compiler_options(platform, dim, tiny_loops=True))
+        Module(lowered).fuse_loops()
+    return lowered.compile(compiler_options(platform, dim, barriers=False))
 
 
 @functools.lru_cache(CACHED_PROGRAMS)
