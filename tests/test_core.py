@@ -115,7 +115,7 @@ def test_dot_agrees_with_numpy(inner):
 def test_cholesky(size):
     root = np.random.default_rng(0).normal(size=(size, 2 * size))
     np.testing.assert_allclose(
-        linalg.cholesky(jnp.asarray(root @ root.T)), np.linalg.cholesky(root @ root.T), atol=1e-12
+        linalg.cholesky(jnp.asarray(root @ root.T)), np.linalg.cholesky(root @ root.T).T, atol=1e-12
     )
 
 

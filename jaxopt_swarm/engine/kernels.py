@@ -11,7 +11,10 @@ from typing import Any
 
 import jax
 from jax.extend.mlir import ir
-from jaxlib.mlir.dialects import func, mhlo, stablehlo
+from jaxlib.mlir.dialects import func as _func
+from jaxlib.mlir.dialects import mhlo, stablehlo
+
+func: Any = _func  # its type stubs lack the constructors used here
 
 # What XLA's pass leaves out, since it needs a library or the host, and what is expanded into such operations.
 _OUTSIDE = re.compile(
@@ -110,7 +113,7 @@ def _outermost(operation: Any, *names: str) -> Iterator[Any]:
 
 def _call(function: Any, arguments: Any, **marks: str) -> Any:
     call = func.CallOp(function, list(arguments))
-    attributes = {key: ir.StringAttr.get(value) for key, value in (marks | {"inlineable": "false"}).items()}
+    attributes: Any = {key: ir.StringAttr.get(value) for key, value in (marks | {"inlineable": "false"}).items()}
     call.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get(attributes)
     return call.results
 

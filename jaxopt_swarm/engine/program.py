@@ -120,8 +120,8 @@ class Plan:
 
         def on_device(inputs: list[Any], desk: Desk) -> Any:
             desk = jax.tree.map(lambda a: lax.squeeze(a, [0]), desk)
-            desk = desk._replace(carry=jax.tree.structure(self.runs.carry).unflatten(desk.carry))
-            desk = self.runs.slice(width, 8 if brief else 1, tree.unflatten(inputs), desk)
+            desk = desk._replace(carry=jax.tree.unflatten(jax.tree.structure(self.runs.carry), desk.carry))
+            desk = self.runs.slice(width, 8 if brief else 1, jax.tree.unflatten(tree, inputs), desk)
             return jax.tree.map(lambda a: lax.expand_dims(a, [0]), desk._replace(carry=jax.tree.leaves(desk.carry)))
 
         whole, split = _shardings(devices)

@@ -57,7 +57,7 @@ class Work:
 
     def rows(self) -> Result:
         """A row for each run of this share and its padding. One that has not begun has an `nfev` of 0."""
-        return self.program.packing.tree.unflatten(self._columns)
+        return jax.tree.unflatten(self.program.packing.tree, self._columns)
 
     def run(self, progress: bool | None) -> BaseException | None:
         """Returns what ended the work early, if anything did."""
