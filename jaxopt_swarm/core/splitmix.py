@@ -25,8 +25,9 @@ def _shift(z: Array, bits: int) -> Array:
 
 def _state(words: Array, skipped: int = 0) -> Array:
     """The 64-bit states of words of shape (*keys, 2), just before they give output number `skipped`."""
-    state = lax.bitcast_convert_type(lax.rev(words, [words.ndim - 1]), np.uint64)
-    return lax.add(state, np.uint64((skipped + 1) * _GAMMA % 2**64))
+    high, low = (lax.convert_element_type(lax.index_in_dim(words, i, -1, False), np.uint64) for i in (0, 1))
+    ahead = np.uint64((skipped + 1) * _GAMMA % 2**64)
+    return lax.add(lax.bitwise_or(lax.shift_left(high, np.uint64(32)), low), ahead)
 
 
 def _advance(state: Array, steps: Array, stride: int = 1) -> Array:
@@ -50,7 +51,8 @@ def _outputs(words: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _words(z: Array) -> Array:
-    return lax.rev(lax.bitcast_convert_type(z, np.uint32), [z.ndim])
+    halves = [lax.expand_dims(half, [z.ndim]) for half in (_shift(z, 32), z)]
+    return lax.convert_element_type(lax.concatenate(halves, z.ndim), np.uint32)
 
 
 # JAX calls the functions below only while it lowers a random primitive, and they take and return 32-bit
