@@ -111,6 +111,13 @@ def test_dot_agrees_with_numpy(inner):
         np.testing.assert_allclose(jax.jit(linalg.dot)(a, b), a @ b, atol=1e-12)
 
 
+def test_dot_has_a_gradient_and_takes_whole_numbers():
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 19, 19))
+    np.testing.assert_array_equal(jax.jit(linalg.dot)(a, b), a @ b)
+    gradient = jax.jit(jax.grad(lambda a: (linalg.dot(a, 1.0 * b) ** 2).sum() / 2))(1.0 * a)
+    np.testing.assert_array_equal(gradient, a @ b @ b.T)
+
+
 @pytest.mark.parametrize("size", [3, 13, 25, 70])
 def test_cholesky(size):
     root = np.random.default_rng(0).normal(size=(size, 2 * size))

@@ -75,8 +75,14 @@ def _beside_evosax(page: Page, title: str, cases: list[Case], interface: Any = o
 
     rows = [[case.name, f"{case.runs:,}", case.dtype, *(shown(r.get(case)) for r in ratios.values())] for case in cases]
     rows.append(["geometric mean", "", "", *(shown(gmean(list(r.values()))) for r in ratios.values())])
-    if pairs := [pair for column in ratios.values() for pair in column.values()]:
-        page.add(f"{title}, warm / cold: {shown(gmean(pairs))} in all", ["problem", "runs", "precision", *EVOSAX], rows)
+    if ratios:
+        page.add(f"{title}, warm / cold", ["problem", "runs", "precision", *EVOSAX], rows)
+        choices = {"all four columns": "", "PSO, DE, CMAES": EVOSAX_PSO, f"{EVOSAX_PSO}, DE, CMAES": "PSO"}
+        means = [
+            [label, shown(gmean([pair for name in ratios if name != left_out for pair in ratios[name].values()]))]
+            for label, left_out in choices.items()
+        ]
+        page.add(f"{title}: geometric means", ["the cells of", "warm / cold"], means)
 
 
 def against_evosax(page: Page, quick: bool) -> None:

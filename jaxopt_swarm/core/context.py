@@ -258,10 +258,12 @@ class Context:
         def strict(fit: Fit) -> Keys:
             return (fit.violation, fit.f) if model.constraints else (fit.f,)
 
-        prefix = where is None and failed is None
+        if where is None and failed is None:  # the first few count, so there is nothing to add up
+            count = lax.clamp(np.int32(0), self.remaining, np.int32(len(z)))
+        else:
+            count = counted.sum(dtype=np.int32)
         ctx = self.update(
-            nfev=tally.nfev
-            + (lax.clamp(np.int32(0), self.remaining, np.int32(len(z))) if prefix else counted.sum(dtype=np.int32)),
+            nfev=tally.nfev + count,
             answer=_improve(tally.answer, strict(tally.answer.fit), plain, strict(plain.fit)),
         )
         if failed is not None:

@@ -16,15 +16,26 @@ _LIBRARY_SIZE = 64 if FUSES_LOOPS else 20  # the side from which a library wins
 _matmul = functools.partial(jnp.matmul, precision="highest")
 
 
+def _sum_of_rows(terms: Array) -> Array:
+    """Under a caller's `jit`, XLA hands a plain sum to a library, which takes three times as long.
+
+    Rounding to the precision that the terms have anyway changes nothing, but makes it another kind of sum.
+    """
+    if not jnp.issubdtype(terms.dtype, jnp.floating):
+        return terms.sum(-2)
+    zero, bits = terms.dtype.type(0), jnp.finfo(terms.dtype)
+    return lax.reduce(terms, zero, lambda a, b: lax.reduce_precision(a + b, bits.nexp, bits.nmant), [terms.ndim - 2])
+
+
 def _blocked_product(a: Array, b: Array) -> Array:
     """LLVM unrolls a sum of a few terms and vectorises along the rows of `b`. A long sum stays scalar."""
     (size, columns), rows = b.shape, a.shape[:-1]
     blocks = (size - 1) // LANES
     head, b = blocks * LANES, filled(b) if rows and columns > LANES else b
-    total = (a[..., head:, None] * b[head:]).sum(-2)
+    total = _sum_of_rows(a[..., head:, None] * b[head:])
     if blocks:
         terms = a[..., :head].reshape(*rows, blocks, LANES, 1) * b[:head].reshape(blocks, LANES, b.shape[1])
-        total = materialize(total) + materialize(terms.sum(-2)).sum(-2)
+        total = materialize(total) + _sum_of_rows(materialize(_sum_of_rows(terms)))
     return materialize(total)[..., :columns]
 
 
