@@ -90,10 +90,14 @@ def test_kmeans_agrees_with_scipy():
     np.testing.assert_array_equal(group, [*cluster.vq.kmeans2(x[:50], x[:3], 100, minit="matrix")[1], *[-1] * 10])
 
 
-def test_argbest_orders_every_kind_of_float():
-    values = np.array([np.inf, 1e300, 1e-300, 0.0, -0.0, -1e-300, -1e300, -np.inf])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_selection_orders_every_kind_of_float(dtype):
+    large, small = np.finfo(dtype).max, np.finfo(dtype).tiny
+    values = np.array([np.inf, large, small, 0.0, -0.0, -small, -large, -np.inf], dtype)
     for end in range(1, len(values) + 1):
         assert arrays.argbest((values[:end],)) == values[:end].argmin()
+    neighbours = np.concatenate([values, np.nextafter(values[[1, 2, 6]], dtype(1)), values[:2]])
+    np.testing.assert_array_equal(arrays.order((neighbours,)), np.argsort(neighbours, kind="stable"))
 
 
 @pytest.mark.parametrize("size", [1, 37])

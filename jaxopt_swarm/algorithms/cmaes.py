@@ -151,9 +151,8 @@ def generation(state: Strategy, ctx: Context, draw: Draws, sizes: list[int]) -> 
     path = (1 - c.path) * state.covariance_path + jnp.where(steady, jnp.sqrt(gain * c.mass), 0) * y_mean
     decay = 1 + c.rank_one * (jnp.where(steady, 0, gain) - 1) - c.rank_mu * c.weights.sum()
     weights = c.rank_mu * jnp.where(weights < 0, weights * n / (z**2).sum(1), weights)
-    covariance = (
-        decay * state.covariance + c.rank_one * path[:, None] * path + dot(materialize(weights[:, None] * y).T, y)
-    )
+    rank_mu_update = dot(materialize(weights[:, None] * y).T, y)
+    covariance = decay * state.covariance + c.rank_one * path[:, None] * path + rank_mu_update
 
     lag = max(1, int(0.5 / (n * (table[-1].rank_one + table[-1].rank_mu))))
     factor = lax.cond(age % lag == 0, cholesky, lambda _: state.factor, covariance) if lag > 1 else cholesky(covariance)

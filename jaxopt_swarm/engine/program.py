@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import psutil
 from jax import lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
 from ..core.backend import FUSES_LOOPS
 from .packing import Packing
@@ -145,7 +145,7 @@ class Plan:
 
 def _shardings(devices: list[Any]) -> tuple[Any, Any]:
     if len(devices) == 1:  # its arrays are cheaper to make than a mesh's
-        return SingleDeviceSharding(devices[0]), SingleDeviceSharding(devices[0])
+        return (only := make_single_device_sharding(devices[0])), only
     mesh = Mesh(np.array(devices), ("runs",))
     return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("runs"))
 
