@@ -69,6 +69,7 @@ def cholesky(matrix: Array) -> Array:
     """The upper factor. If the matrix is not positive definite, the diagonal holds a NaN or a zero."""
 
     def library(matrix: Array) -> Array:
-        return lax.linalg.cholesky(matrix, symmetrize_input=False).T
+        # `triu` stores it by rows. Left by columns, it would be transposed twice in every step that keeps it.
+        return jnp.triu(materialize(lax.linalg.cholesky(matrix, symmetrize_input=False).T))
 
     return by_device(_cholesky_by_columns, library, matrix) if len(matrix) < _LIBRARY_SIZE else library(matrix)
