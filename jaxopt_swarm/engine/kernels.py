@@ -45,6 +45,8 @@ class Module:
 
     def fits_a_kernel(self, operation: Any = None) -> bool:
         """By default, the whole program."""
+        if jax.config.values["jax_use_simplified_jaxpr_constants"]:
+            return False  # a loop then reads values from around it, and cannot move into a function
         text = self._text(self._functions["main"] if operation is None else operation)
         shapes = set(re.findall(r"tensor<((?:\d+x)+)", text))
         entries = max((math.prod(map(int, shape.split("x")[:-1])) for shape in shapes), default=1)
@@ -54,7 +56,7 @@ class Module:
         """The outermost loops that fit, except that over the runs: their start and end compile beside the steps."""
         seen = set[str]()
         with self._module.context, ir.Location.unknown():
-            pending = list(self._loops(self._functions["main"], seen)) if self._loops_can_move() else []
+            pending = list(self._loops(self._functions["main"], seen))
             while pending:
                 for loop in list(self._loops(pending.pop(), seen)):
                     if self.fits_a_kernel(loop):
@@ -63,11 +65,6 @@ class Module:
                         pending.append(loop)
             self._module.operation.walk(_replace_barrier)
             self._module.operation.verify()
-
-    def _loops_can_move(self) -> bool:
-        """Partitioning would flatten `_fuse`'s tuple. With simplified constants, a loop reads values around it."""
-        partitions = self._module.operation.attributes["mhlo.num_partitions"].value
-        return partitions == 1 and not jax.config.values["jax_use_simplified_jaxpr_constants"]
 
     def _loops(self, operation: Any, seen: set[str]) -> Iterator[Any]:
         """The outermost loops inside an operation, and inside the functions it calls that were not `seen` before."""
@@ -79,24 +76,29 @@ class Module:
                 yield from self._loops(self._functions[name], seen)
 
     def _fuse(self, loop: Any) -> None:
-        kernel, inner = self._function_like(loop), self._function_like(loop)
+        """XLA aborts on a kernel with a parameter that nothing reads.
+
+        Its passes stop reading dead, constant and empty ones. So the kernel hands all on to a second call, constants
+        are disguised, and empty arrays are made inside.
+        """
+        passed = [value for value in loop.operands if 0 not in value.type.shape]
+        kernel, inner = self._function(passed, loop.results), self._function(passed, loop.results)
         with ir.InsertionPoint(loop):
-            results = _call(kernel, [stablehlo.tuple(list(loop.operands))], xla_cpu_small_call="true")
+            results = _call(kernel, [stablehlo.tuple(list(map(_opaque, passed)))], xla_cpu_small_call="true")
         for old, new in zip(loop.results, results, strict=True):
             old.replace_all_uses_with(new)
-        # XLA aborts on a kernel with a parameter that nothing reads, and its passes stop reading dead, constant
-        # and empty ones. None of them looks into a tuple that is only handed on to a second call.
         with ir.InsertionPoint(kernel.entry_block):
             func.ReturnOp(_call(inner, kernel.arguments))
         with ir.InsertionPoint(inner.entry_block):
-            for place in range(len(loop.operands)):
-                loop.operands[place] = stablehlo.get_tuple_element(inner.arguments[0], place)
+            received = (stablehlo.get_tuple_element(inner.arguments[0], place) for place in range(len(passed)))
+            for place, kind in enumerate(loop.results.types):
+                loop.operands[place] = _empty(kind) if 0 in kind.shape else next(received)
             inner.entry_block.append(loop)
             func.ReturnOp(loop.results)
 
-    def _function_like(self, loop: Any) -> Any:
-        types, name = [value.type for value in loop.results], f"fused.loop.{len(self._functions)}"
-        signature = [ir.TupleType.get_tuple(types)], types
+    def _function(self, arguments: Any, results: Any) -> Any:
+        name = f"fused.loop.{len(self._functions)}"
+        signature = [ir.TupleType.get_tuple([value.type for value in arguments])], results.types
         function = func.FuncOp(name, signature, visibility="private", ip=ir.InsertionPoint(self._module.body))
         function.add_entry_block()
         self._functions[name] = function.operation
@@ -118,11 +120,20 @@ def _call(function: Any, arguments: Any, **marks: str) -> Any:
     return call.results
 
 
+def _empty(kind: Any) -> Any:
+    return stablehlo.constant(ir.DenseElementsAttr(ir.Attribute.parse(f"dense<> : {kind}")))
+
+
+def _opaque(value: Any) -> Any:
+    """The same value, behind a dependency on nothing. XLA neither fuses nor folds across it."""
+    return mhlo.add_dependency(value, stablehlo.create_token())
+
+
 def _replace_barrier(operation: Any) -> Any:
-    """A kernel cannot hold a barrier. A dependency on nothing stops fusion just as well."""
+    """A kernel cannot hold a barrier."""
     if operation.name == "stablehlo.optimization_barrier":
         with ir.InsertionPoint(operation):
             for operand, result in zip(operation.operands, operation.results, strict=True):
-                result.replace_all_uses_with(mhlo.add_dependency(operand, stablehlo.create_token()))
+                result.replace_all_uses_with(_opaque(operand))
         operation.erase()
     return ir.WalkResult.ADVANCE

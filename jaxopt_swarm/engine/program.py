@@ -100,7 +100,8 @@ class Plan:
 
     def _slots(self, width: int) -> int:
         """Every call copies the state too, so a buffer of that size costs little and saves calls."""
-        return max(max(_BUFFER_BYTES, min(self._state_bytes, 16 * _BUFFER_BYTES)) // (width * self._row_bytes), 1)
+        room = min(max(self._state_bytes, _BUFFER_BYTES), 16 * _BUFFER_BYTES)
+        return max(room // (width * self._row_bytes), 1)
 
     def _desk(self, width: int, devices: int) -> Desk:
         def stacked(tree: Any, *axes: int) -> Any:
@@ -108,14 +109,12 @@ class Plan:
             return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(axes + leaf.shape, leaf.dtype), tree)
 
         cursor = jax.ShapeDtypeStruct((devices, len(Cursor._fields)), np.int32)
-        return Desk(
-            cursor, stacked(jax.tree.leaves(self.runs.carry)), stacked(self.runs.packing.vectors, self._slots(width))
-        )
+        rows = stacked(self.runs.packing.vectors, self._slots(width))
+        return Desk(cursor, stacked(jax.tree.leaves(self.runs.carry)), rows)
 
     def lower(self, width: int, devices: list[Any]) -> Any:
         # A GPU waits for the host at each test of a loop's condition, so brief steps go in bursts.
         brief = devices[0].platform != "cpu" and width * self._state_bytes < _BRIEF_STEP_BYTES
-
         inputs, tree = jax.tree.flatten(self.runs.inputs)
 
         def on_device(inputs: list[Any], desk: Desk) -> Any:

@@ -107,9 +107,8 @@ class Runs:
 
             carry = lax.while_loop(lambda c: each(loop.running, c).any() & (used(c) < quota), steps, carry)
             done = (~each(loop.running, carry).any()).astype(np.int32)
-            rows = put(
-                desk.rows, slot, across(self.packing.pack, 0)(across(self._finish, None, 0, 0)(inputs, index, carry))
-            )
+            results = across(self._finish, None, 0, 0)(inputs, index, carry)
+            rows = put(desk.rows, slot, across(self.packing.pack, 0)(results))
             work = used(carry) + fresh * start.max()
             return Desk(jnp.stack(Cursor(chunk + done, end, done, quota - work, slot + 1)), carry, rows)
 
