@@ -33,7 +33,6 @@ class Case(NamedTuple):
         return POPULATION * (self.steps + 1)
 
     def problem(self) -> js.Problem:
-        """The engine was tuned on Rosenbrock and the welded beam, not on the other two."""
         if self.name == "design":
             return js.problems.get("pressure_vessel")
         if self.name == "rosenbrock":  # in the box that pygmo's C++ version has
