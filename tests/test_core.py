@@ -81,7 +81,17 @@ def test_selection_agrees_with_lexsort(size):
     np.testing.assert_array_equal(arrays.order(keys), expected)
     np.testing.assert_array_equal(arrays.rank(keys), np.argsort(expected))
     few = np.asarray(groups.best_few(keys, -(-size // 2)))
-    assert sorted(np.column_stack(keys)[few].tolist()) == np.column_stack(keys)[expected[: len(few)]].tolist()
+    assert sorted(few) == sorted(expected[: -(-size // 2)])
+
+
+@pytest.mark.parametrize("count", [1, 7, 40])
+def test_best_few_of_any_arrangement(count):
+    rng, rising = np.random.default_rng(count), np.arange(40.0)
+    lists = [rising, -rising, 0 * rising, *rng.choice([-np.inf, -1, -0.0, 0, 2, np.inf], (50, 40))]
+    few = jax.jit(lambda key, wanted: groups.best_few((key,), count, wanted))
+    for key in [*lists, *rng.normal(size=(50, 40))]:
+        assert sorted(few(key, True).tolist()) == sorted(np.argsort(key, kind="stable")[:count])
+        assert set(few(key, False).tolist()) <= set(range(40))
 
 
 def test_kmeans_agrees_with_scipy():
@@ -100,7 +110,7 @@ def test_selection_orders_every_kind_of_float(dtype):
     np.testing.assert_array_equal(arrays.order((neighbours,)), np.argsort(neighbours, kind="stable"))
 
 
-@pytest.mark.parametrize("size", [1, 37])
+@pytest.mark.parametrize("size", [1, 37, 90])
 def test_counting_and_compacting(size):
     mask = np.random.default_rng(size).random(size) < 0.6
     np.testing.assert_array_equal(arrays.running_count(jnp.asarray(mask)), mask.cumsum())

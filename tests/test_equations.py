@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxopt_swarm as js
+from jaxopt_swarm.algorithms import coa
 from jaxopt_swarm.core.random import Draws
 
 STEPS = 12
@@ -106,6 +107,16 @@ def test_caed_starts_along_the_tent_map():
     x = np.asarray(js.init(js.Problem(lambda x: x.sum(), [(0, 1)] * 6), js.CAED(), jax.random.key(0)).state.x)
     np.testing.assert_allclose(x[:, 1:], np.where(x < 0.3, x / 0.3, (1 - x) / 0.7)[:, :-1], rtol=1e-12)
     assert len(np.unique(x[:, 0])) == len(x)
+
+
+@pytest.mark.parametrize("dim", [2, 8, 11])
+@pytest.mark.parametrize("varied", [np.s_[:], np.s_[-1:]], ids=["every coordinate", "the last one"])
+def test_only_eggs_equal_to_an_earlier_sibling_are_dropped(dim, varied):
+    rng, eggs = np.random.default_rng(dim), np.zeros((5, 30, dim))
+    eggs[..., varied] = rng.integers(0, 3, eggs[..., varied].shape)
+    laid = np.arange(5)[:, None] < rng.integers(0, 6, 30)
+    repeated = [[(eggs[:k, mother] == eggs[k, mother]).all(1).any() for mother in range(30)] for k in range(5)]
+    np.testing.assert_array_equal(coa._distinct(eggs, laid), laid & ~np.array(repeated))
 
 
 def test_mcoa_radius_follows_the_published_ratios():

@@ -11,7 +11,7 @@ from jax import Array, lax
 from ..core import checks
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import argbest, choose, join, put, take
-from ..core.backend import materialize
+from ..core.backend import LANES, materialize
 from ..core.context import Context
 from ..core.groups import best_few, compact, group_means, kmeans, spread_seeds
 from ..core.random import Draws
@@ -34,15 +34,20 @@ def _variance(x: Array, alive: Array) -> Array:
     return abs((offsets**2).sum() - (offsets.sum(0) ** 2).sum() / size) / jnp.maximum(size - 1, 1)
 
 
-def _repeats(eggs: Array) -> Array:
-    """Which eggs of each clutch equal an earlier one."""
-    mothers, size, dim = eggs.shape
+def _distinct(eggs: Array, laid: Array) -> Array:
+    """Which of the `laid` eggs, of shape (clutch, mothers, dim), equal no earlier one of their mother."""
+    size = len(eggs)
     later, earlier = np.array(np.tril_indices(size, -1), np.int32)
     pair = np.zeros((size, size), np.int32)
     pair[later, earlier] = range(len(later))
-    first, rows = size * np.arange(mothers, dtype=np.int32)[:, None], eggs.reshape(-1, dim)
-    equal = materialize((take(rows, first + later) == take(rows, first + earlier)).all(-1))
-    return (equal[:, pair] & np.tri(size, k=-1, dtype=bool)).any(-1)
+
+    def equal(eggs: Array) -> Array:  # as integers, which XLA moves faster than booleans
+        return materialize(((take(eggs, later) == take(eggs, earlier)).all(-1) & take(laid, later)).astype(np.int32))
+
+    twins = equal(eggs[..., :LANES])
+    if eggs.shape[-1] > LANES:  # the first coordinates mostly tell all eggs apart
+        twins = lax.cond(twins.max() > 0, lambda: equal(eggs), lambda: twins)
+    return laid & (materialize((take(twins, pair) * np.tri(size, k=-1, dtype=np.int32)[..., None]).max(1)) == 0)
 
 
 class COA(Algorithm):
@@ -139,15 +144,16 @@ class COA(Algorithm):
         return Flock(x, size, alpha, mothers, alpha / state.size.astype(ctx.dtype), chaos), ctx
 
     def _lay(self, ctx: Context, draw: Draws, mothers: Array, clutch: Array, radius: Array) -> tuple[Array, Array]:
-        """The eggs of some mothers, mother by mother, and which of them exist."""
+        """Each mother's first egg, then each one's second, and so on, and which of them exist."""
         k = np.arange(self._clutch, dtype=np.int32)
         angles = 2 * np.pi * k / np.maximum(np.arange(self._clutch + 1)[:, None] - 1, 1)
-        cos, sin = (take(jnp.asarray(f(angles), ctx.dtype), clutch) for f in (np.cos, np.sin))
-        length = radius[:, None] * draw.uniform(*cos.shape)
-        cos, sin = (length * cos)[..., None], (length * sin)[..., None]
-        offset = jnp.where(draw.uniform(*length.shape, ctx.dim) < 0.5, sin - cos, sin + cos)
-        eggs = ctx.clip(mothers[:, None] + offset * self.reach(ctx))
-        return eggs.reshape(-1, ctx.dim), ((clutch[:, None] > k) & ~_repeats(eggs)).ravel()
+        cos, sin = (take(jnp.asarray(f(angles), ctx.dtype), clutch).T for f in (np.cos, np.sin))
+        length = materialize(radius * draw.uniform(len(mothers), len(k)).T)
+        cos, sin = materialize(((length * cos)[..., None], (length * sin)[..., None]))
+        negative = draw.uniform(len(mothers), len(k), ctx.dim).swapaxes(0, 1) < 0.5
+        offset = jnp.where(negative, sin - cos, sin + cos)
+        eggs = ctx.clip(mothers + offset * self.reach(ctx))
+        return eggs.reshape(-1, ctx.dim), _distinct(eggs, clutch > k[:, None]).ravel()
 
     def _breed(
         self, ctx: Context, key: Array, state: Flock, clutch: Array, radius: Array
@@ -182,7 +188,9 @@ class COA(Algorithm):
             kept = eggs.fit.f < np.inf
             if self.destroyed is not None:
                 kept &= ctx.rank(eggs.fit) < kept.sum() - jnp.round(self.destroyed * kept.sum())
-            return take(join(eggs, nobody(1)), compact(kept, slots))
+            by_mother = np.arange(len(kept), dtype=np.int32).reshape(-1, cap).T.ravel()
+            listed = take(np.append(by_mother, np.int32(len(kept))), compact(take(kept, by_mother), slots))
+            return take(join(eggs, nobody(1)), listed)
 
         survivors = lax.cond(crowded, culled, hatched)
         return ctx, survivors, jnp.maximum((survivors.fit.f < np.inf).sum(dtype=np.int32), 1)

@@ -258,12 +258,8 @@ class Context:
         def strict(fit: Fit) -> Keys:
             return (fit.violation, fit.f) if model.constraints else (fit.f,)
 
-        if where is None and failed is None:  # the first few count, so there is nothing to add up
-            count = lax.clamp(np.int32(0), self.remaining, np.int32(len(z)))
-        else:
-            count = counted.sum(dtype=np.int32)
         ctx = self.update(
-            nfev=tally.nfev + count,
+            nfev=tally.nfev + counted.sum(dtype=np.int32),
             answer=_improve(tally.answer, strict(tally.answer.fit), plain, strict(plain.fit)),
         )
         if failed is not None:

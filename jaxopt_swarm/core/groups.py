@@ -6,52 +6,63 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .arrays import Keys, argbest, order, precedes, put, running_count, take
-from .backend import by_device, looping, materialize
+from .arrays import Keys, argbest, choose, order, precedes, put, take
+from .backend import by_device, materialize
 
-_SWAP_LIMIT = 256  # for longer lists a sort is faster
+_SELECTION_LIMIT = 256  # each of the chosen can cost a pass over all entries, so for more a sort is safer
 _LLOYD_LIMIT = 100
 
 
 def compact(mask: Array, size: int) -> Array:
     """The indices where `mask` holds, padded to `size` with `len(mask)`."""
-    places = materialize(jnp.where(mask, running_count(mask) - 1, size))
-    index, unfilled = lax.iota(np.int32, len(mask)), jnp.full(size + 1, len(mask), np.int32)
+    ones, unfilled = materialize(mask.astype(np.int32)), jnp.full(size + 1, len(mask), np.int32)
+
+    def append(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        listed, end = carry  # the next index overwrites an unwanted one, and any past `size` land on the spare place
+        return put(listed, end, i.astype(np.int32)), end + take(ones, i)
 
     def one_by_one() -> Array:
-        return lax.scan(lambda out, entry: (put(out, *entry), None), unfilled, (places, index))[0]
+        return put(*lax.fori_loop(0, len(mask), append, (unfilled, np.int32(0))), np.int32(len(mask)))
 
-    return materialize(looping(one_by_one, lambda: unfilled.at[places].set(index))[:size])
+    def at_once() -> Array:
+        return unfilled.at[jnp.where(mask, lax.cumsum(ones) - 1, size)].set(lax.iota(np.int32, len(mask)))
+
+    return materialize(by_device(one_by_one, at_once)[:size])
 
 
 def best_few(keys: Keys, count: int, wanted: Any = True) -> Array:
-    """The indices of the `count` lowest entries, in no order. Fast when the first `count` are mostly it."""
+    """The indices of the `count` lowest entries, in no order; of tied ones the first. Any, unless `wanted`."""
     keys = materialize(lax.stop_gradient(keys))
+
+    def selected() -> Array:
+        return jnp.minimum(compact(_quickselect(keys, count, wanted), count), len(keys[0]) - 1)
 
     def ordered() -> Array:
         return order(keys)[:count]
 
-    return ordered() if count > _SWAP_LIMIT else by_device(lambda: _swap_in(keys, count, wanted), ordered)
+    return ordered() if count > _SELECTION_LIMIT else by_device(selected, ordered)
 
 
-def _swap_in(keys: Keys, count: int, wanted: Any) -> Array:
-    def worst(held: Keys) -> tuple[Array, Keys]:
-        place = argbest(tuple(-key for key in held))
-        return place, take(held, place)
+def _quickselect(keys: Keys, count: int, wanted: Any) -> Array:
+    """Which entries are the `count` lowest. No entry moves: each between the two nearest pivots is the next one."""
+    keys = *keys, lax.iota(keys[0].dtype, len(keys[0]))
 
-    def offer(i: Array, carry: Any) -> Any:
-        index, held, place, bar = carry
-        entry = take(keys, i)
+    def searching(carry: Any) -> Array:
+        i, _, _, found = carry
+        return wanted & ~found & (i < len(keys[0]))
 
-        def swap() -> Any:
-            swapped = put(held, place, entry)
-            return put(index, place, i.astype(np.int32)), swapped, *worst(swapped)
+    def narrow(carry: Any) -> Any:
+        i, below, above, _ = carry
+        pivot = take(keys, i)
 
-        return lax.cond(precedes(entry, bar), swap, lambda: carry)
+        def tried() -> Any:
+            place = (~precedes(pivot, keys)).sum(dtype=int)
+            return *choose(place <= count, (pivot, above), (below, pivot)), place == count
 
-    held = tuple(key[:count] for key in keys)
-    end = jnp.where(wanted, len(keys[0]), 0).astype(np.int32)
-    return lax.fori_loop(np.int32(count), end, offer, (lax.iota(np.int32, count), held, *worst(held)))[0]
+        return i + 1, *lax.cond(precedes(below, pivot) & precedes(pivot, above), tried, lambda: carry[1:])
+
+    ends = (tuple(np.array(end, key.dtype) for key in keys) for end in (-np.inf, np.inf))
+    return ~precedes(lax.while_loop(searching, narrow, (np.int32(0), *ends, False))[1], keys)
 
 
 def group_means(x: Array, group: Array, groups: int, empty: Any) -> Array:
