@@ -1,6 +1,5 @@
 """Many runs, spread over cores, devices and processes."""
 
-import functools
 import time
 from typing import Any
 
@@ -40,27 +39,25 @@ class Batch:
         job, devices = job.filling_vectors(), jax.local_devices()
         inputs = Inputs(job, np.int32(runs), np.int32(self.total), seed_words(0))
         self.box, self.limits, programs = box, job.limits, plan(inputs, swept)
-        default = programs.default_width(self.total, devices)
-        width = checks.whole("batch_size", default if batch_size is None else batch_size)
+        width = None if batch_size is None else checks.whole("batch_size", batch_size)
         self.threads = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
         if box is not None:  # the user's function is called for one run at a time, and never on padding
             devices, width, self.threads = devices[:1], 1, 1
+        width = width or programs.default_width(self.total, devices)
         programs.check_memory(self.total, width, min(self.threads, self.total), devices[0])
         self.program = programs.program(width, devices)
-        self._inputs = [_placed(leaf, self.program.everywhere) for leaf in jax.tree.leaves(inputs)[:-1]]
-        self._solved_before = False
+        self._inputs = [_placed(leaf, self.program.everywhere) for leaf in inputs.unseeded()[0]]
+        self._solves = 0
         self.compile_time = time.perf_counter() - started
-
-    @functools.cached_property
-    def _resident_inputs(self) -> list[Any]:
-        return jax.device_put(self._inputs, self.program.everywhere)
 
     def solve(self, seed: int, progress: bool | None) -> tuple[Result, BaseException | None]:
         """The rows of all runs; or, with what ended the work early, of those that had begun."""
         if self.box is not None:
             self.box.reset()
-        inputs, self._solved_before = self._resident_inputs if self._solved_before else self._inputs, True
-        work = Work(self.program, [*inputs, seed_words(seed)], self.total, self.limits, self.box, self.threads)
+        self._solves += 1
+        if self._solves == 2:  # more are likely, so placing the small arrays pays too
+            self._inputs = jax.device_put(self._inputs, self.program.everywhere)
+        work = Work(self.program, (self._inputs, seed_words(seed)), self.total, self.limits, self.box, self.threads)
         error, rows = work.run(progress), work.rows()
         if jax.process_count() > 1:
             from jax.experimental.multihost_utils import process_allgather

@@ -26,7 +26,7 @@ _MOST_OPERATIONS = 3000  # one kernel also compiles on one core
 
 
 class Module:
-    """A lowered program, which `fuse_loops` changes in place."""
+    """A lowered program, which `fuse_loops` and `replace_barriers` change in place."""
 
     def __init__(self, lowered: Any) -> None:
         self._module = lowered.compiler_ir()
@@ -63,6 +63,10 @@ class Module:
                         self._fuse(loop)
                     else:
                         pending.append(loop)
+
+    def replace_barriers(self) -> None:
+        """A kernel cannot hold one. What stands in for it also works outside kernels."""
+        with self._module.context, ir.Location.unknown():
             self._module.operation.walk(_replace_barrier)
             self._module.operation.verify()
 
@@ -130,7 +134,6 @@ def _opaque(value: Any) -> Any:
 
 
 def _replace_barrier(operation: Any) -> Any:
-    """A kernel cannot hold a barrier."""
     if operation.name == "stablehlo.optimization_barrier":
         with ir.InsertionPoint(operation):
             for operand, result in zip(operation.operands, operation.results, strict=True):

@@ -40,8 +40,8 @@ def _memory(device: Any = None) -> int:
 
 @dataclasses.dataclass
 class Program:
-    # (inputs, desk) -> desk, with a leading axis of devices on the desk. The inputs and the carry are lists of
-    # their leaves, which JAX walks without calling back into Python.
+    # (inputs, seed, desk) -> desk, with a leading axis of devices on the desk. The inputs and the carry are lists
+    # of their leaves, which JAX walks without calling back into Python.
     call: Any
     blank: Desk
     packing: Packing  # of one run's result
@@ -115,20 +115,20 @@ class Plan:
     def lower(self, width: int, devices: list[Any]) -> Any:
         # A GPU waits for the host at each test of a loop's condition, so brief steps go in bursts.
         brief = devices[0].platform != "cpu" and width * self._state_bytes < _BRIEF_STEP_BYTES
-        inputs, tree = jax.tree.flatten(self.runs.inputs)
+        inputs, tree = self.runs.inputs.unseeded()
 
-        def on_device(inputs: list[Any], desk: Desk) -> Any:
+        def on_device(inputs: list[Any], seed: Any, desk: Desk) -> Any:
             desk = jax.tree.map(lambda a: lax.squeeze(a, [0]), desk)
             desk = desk._replace(carry=jax.tree.unflatten(jax.tree.structure(self.runs.carry), desk.carry))
-            desk = self.runs.slice(width, 8 if brief else 1, jax.tree.unflatten(tree, inputs), desk)
+            desk = self.runs.slice(width, 8 if brief else 1, tree.unflatten(inputs)._replace(seed=seed), desk)
             return jax.tree.map(lambda a: lax.expand_dims(a, [0]), desk._replace(carry=jax.tree.leaves(desk.carry)))
 
         whole, split = _shardings(devices)
         if len(devices) > 1:
-            specs = whole.spec, split.spec
+            specs = whole.spec, whole.spec, split.spec
             on_device = jax.shard_map(on_device, mesh=split.mesh, in_specs=specs, out_specs=split.spec, check_vma=False)
-        jitted = jax.jit(on_device, in_shardings=(whole, split), out_shardings=split)
-        return jitted.lower(inputs, self._desk(width, len(devices)))
+        jitted = jax.jit(on_device, in_shardings=(whole, whole, split), out_shardings=split)
+        return jitted.lower(inputs, self.runs.inputs.seed, self._desk(width, len(devices)))
 
     def _compile(self, width: int, devices: list[Any]) -> Program:
         def zeros(leaf: Any) -> Any:

@@ -22,7 +22,11 @@ class Inputs(NamedTuple):
     job: Job  # swept leaves have a leading axis of settings
     runs: Any  # for each setting
     total: Any
-    seed: Any  # the last leaf, and the only one that changes from one solve to the next
+    seed: Any
+
+    def unseeded(self) -> tuple[list[Any], Any]:
+        """The leaves that stay from one solve to the next, and their tree."""
+        return jax.tree.flatten(self._replace(seed=None))
 
 
 class Cursor(NamedTuple):

@@ -41,7 +41,7 @@ class Work:
     """This process's share of a batch, which its threads take in ranges of chunks."""
 
     def __init__(
-        self, program: Program, inputs: list[Any], runs: int, limits: Limits, box: BlackBox | None, threads: int
+        self, program: Program, inputs: tuple[Any, ...], runs: int, limits: Limits, box: BlackBox | None, threads: int
     ) -> None:
         self.program, self.inputs, self.box, self.limits = program, inputs, box, limits
         chunks = -(-runs // program.width)
@@ -108,7 +108,7 @@ class Work:
                 before, started = [cursor._replace(quota=quota, stored=0) for cursor in cursors], time.perf_counter()
                 orders = np.array(before, np.int32)
                 desk = desk._replace(cursor=orders if len(before) == 1 else jax.device_put(orders, program.split))
-                desk = program.call(self.inputs, desk)
+                desk = program.call(*self.inputs, desk)
                 cursors = [Cursor(*report) for report in np.asarray(desk.cursor).tolist()]
                 pace = (quota - min(cursor.quota for cursor in cursors)) / (time.perf_counter() - started)
                 quota = program.quota = int(min(max(pace * _SLICE_SECONDS, 1), 64 * quota, 2**30))

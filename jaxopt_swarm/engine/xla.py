@@ -24,7 +24,7 @@ def compiler_options(platform: str, dim: int, barriers: bool = True) -> dict[str
     if jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = dim > 12  # the older ones compile twice as fast, but lose on long rows
         # The first drops `materialize`'s barriers before fusion, which makes a step three times slower. The second
-        # makes kernels that cannot hold a barrier. `fuse_loops` leaves none.
+        # makes kernels that cannot hold a barrier. `replace_barriers` leaves none.
         skipped += ["cse_barrier_expander", "small-while-loop-hoisting"] * barriers
     return options | {"xla_disable_hlo_passes": ",".join(skipped)}
 
@@ -38,7 +38,9 @@ def compile_lowered(lowered: Any, platform: str, dim: int) -> Any:
     if platform == "cpu" and not FUSES_LOOPS:
         from .kernels import Module  # only here: it loads a dialect that newer JAX has no use for
 
-        Module(lowered).fuse_loops()
+        module = Module(lowered)
+        module.fuse_loops()
+        module.replace_barriers()
     return lowered.compile(compiler_options(platform, dim, barriers=False))
 
 
