@@ -20,7 +20,7 @@ from .threads import in_background
 
 _SLICE_SECONDS = 0.2  # how soon an interrupt is noticed
 _QUIET_SECONDS = 1.0  # shorter work shows no progress bar
-_TRIFLE = 1 / 32  # of a slice: splitting less work than this costs more than it evens out
+_TRIFLE = 1 / 4  # of a slice: splitting less work than this costs more than it evens out
 
 
 @contextlib.contextmanager
@@ -46,9 +46,9 @@ class Work:
         self.program, self.inputs, self.box, self.limits = program, inputs, box, limits
         chunks = -(-runs // program.width)
         share = -(-chunks // jax.process_count())
-        self._first = self._next = min(jax.process_index() * share, chunks)
-        self._end = min(self._first + share, chunks)
-        self._count = self._end - self._first
+        self._first = min(jax.process_index() * share, chunks)
+        self._count = min(share, chunks - self._first)
+        self._unclaimed = self._ranges(self._first, self._first + self._count)
         self.threads = 1 if program.alone else max(1, min(threads, self._count))
         self._sliceful = program.quota / (int(self.limits.max_evals) + int(self.limits.max_iters))  # chunks, at least
         self._columns = [np.zeros((share * program.width, *leaf.shape), leaf.dtype) for leaf in program.packing.leaves]
@@ -88,17 +88,21 @@ class Work:
                     busy = concurrent.futures.wait(busy, 0.1).not_done
                     show(sum(self._done.copy().values()) / max(self._count, 1))
 
-    def _claim(self) -> list[Cursor]:
-        """A range of chunks for each device. Ranges shrink so that threads end together."""
+    def _ranges(self, first: int, end: int) -> Iterator[list[Cursor]]:
+        """A range of chunks for each device. Each round shares half of what is left evenly, so threads end together."""
         lanes = self.program.split.num_devices
-        hands = self.threads * lanes
-        least = min(int(_TRIFLE * self._sliceful), -(-self._count // hands))
+        while first < end:
+            share = -(-(end - first) // (self.threads * lanes))
+            last_round = self.threads == 1 or share <= _TRIFLE * self._sliceful
+            size = min(share if last_round else -(-share // 2), self.program.slots)
+            for _ in range(self.threads):
+                edges = [min(first + size * lane, end) for lane in range(lanes + 1)]
+                first = edges[-1]
+                yield [Cursor(*pair) for pair in itertools.pairwise(edges)]
+
+    def _claim(self) -> list[Cursor]:
         with self._lock:
-            first, left = self._next, self._end - self._next
-            size = min(max(-(-left // (hands + (self.threads > 1))), least), self.program.slots)
-            edges = [min(first + size * lane, self._end) for lane in range(lanes + 1)]
-            self._next = edges[-1]
-        return [Cursor(start, end) for start, end in itertools.pairwise(edges)] if left else []
+            return next(self._unclaimed, [])
 
     def _work(self, worker: int) -> None:
         program, desk, finished = self.program, self.program.blank, 0
