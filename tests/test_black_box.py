@@ -90,6 +90,28 @@ def test_ask_and_tell_can_end_early():
     assert (best.nfev, best.fun, best.status) == (50, (points["a"] * points["n"]).max(), js.Status.INTERRUPTED)
 
 
+def test_more_searches_than_cores_wait_side_by_side():
+    searches = [js.AskTell(BOX, "de", inequalities=1, max_evals=333) for _ in range(os.cpu_count() + 16)]
+    while not searches[0].done:
+        for search in searches:
+            search.tell(*disk(search.ask()))
+    expected = js.minimize(js.Problem.from_python(disk, BOX, 1), "de", max_evals=333).x
+    for search in searches:
+        np.testing.assert_array_equal(search.result().x, expected)
+
+
+def test_the_function_may_itself_use_jax_and_keep_its_points():
+    matrix, seen = jax.numpy.ones((300, 300)), []
+
+    def simulate(x):
+        seen.append((x, x.copy()))
+        return float((x[0] * matrix @ matrix).mean()) / 300 + x[1], -1.0
+
+    best = js.minimize(js.Problem.from_python(simulate, BOX, 1), "de", max_evals=100).best
+    np.testing.assert_array_equal(*zip(*seen, strict=True))
+    assert best.fun == pytest.approx(min(x.sum() for x, _ in seen))
+
+
 def test_as_a_scipy_method():
     limits = [{"type": "ineq", "fun": lambda x: 1 - np.hypot(*x)}, optimize.LinearConstraint([1, -1], 0.2, 0.2)]
     arguments = {"args": (2.0,), "bounds": optimize.Bounds(-2, 2), "constraints": limits}

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
+from jax.experimental.buffer_callback import buffer_callback
 
 from .ranking import excess
 from .scipy_constraints import Range
@@ -34,6 +35,7 @@ class PythonFunction:
         self.declared = {"f": 1, "g": inequalities, "h": equalities}
         self.sizes, self.ranges = dict(self.declared), list[Range]()
         self.columns = sum(self.sizes.values())
+        self.device: Any = None  # for the search, if not JAX's first CPU
 
     def constrain(self, ranges: list[Range], point: np.ndarray) -> None:
         """Add SciPy constraints. They are called once at `point`, to learn their sizes."""
@@ -114,22 +116,19 @@ class BlackBox:
                 mine = {name: value[i] if self.function.vectorized else value for name, value in outputs.items()}
                 self.outputs = jax.tree.map(np.array, mine)
 
-    def evaluate(self, points: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the wanted points, and which of them were really evaluated."""
-        rows = np.full((len(points), self.function.columns), np.nan, points.dtype)
-        done, points, end = np.zeros(len(points), bool), points[wanted], 0
-        found = rows[wanted]
+    def evaluate(self, points: np.ndarray) -> np.ndarray:
+        """A row for each point that was evaluated: for all of them, or after a failure for the first few."""
+        rows, end = np.full((len(points), self.function.columns), np.nan, points.dtype), 0
         for count, call in self._calls(points) if len(points) and not self.error else ():
             here = slice(end, end := end + count)
             try:
-                found[here], outputs = call()
+                rows[here], outputs = call()
                 if outputs:
-                    self._keep_outputs(points[here], found[here], outputs)
+                    self._keep_outputs(points[here], rows[here], outputs)
             except BaseException as error:  # it cannot cross the compiled loop, so it is raised after it
                 end -= count * isinstance(error, Cancelled)
                 self._fail(error, points[here] if self.function.vectorized else points[here][0])
-        rows[wanted], done[wanted] = found, np.arange(len(found)) < end
-        return rows, done
+        return rows[:end]
 
     def _fail(self, error: BaseException, x: np.ndarray) -> None:
         if self.error is None:
@@ -138,19 +137,30 @@ class BlackBox:
             error.add_note(f"Raised while evaluating x = {point}")
 
 
-def _on_host(packed: Any, keep_alive: BlackBox | None) -> np.ndarray:
+def _on_host(packed: Any, keep_alive: BlackBox | None = None) -> np.ndarray:
+    """From rows of (x, wanted, token) to rows of (f, g, h, evaluated, failed)."""
     packed = np.asarray(packed)
-    box = _OPEN[int(packed[0, -1])]
-    rows, done = box.evaluate(packed[:, :-2], packed[:, -2] > 0)
+    box, (wanted,) = _OPEN[int(packed[0, -1])], packed[:, -2].nonzero()
+    rows = box.evaluate(packed[wanted, :-2])
     if box.error is not None and not box.deferred:
         raise box.error
-    return np.column_stack([rows, done, np.full(len(rows), box.error is not None)])
+    answer, done = np.empty((len(packed), rows.shape[1] + 2), packed.dtype), wanted[: len(rows)]
+    answer[:] = (np.nan,) * rows.shape[1] + (False, box.error is not None)
+    answer[done, :-2], answer[done, -2] = rows, True
+    return answer
+
+
+def _on_buffers(_: Any, answer: Any, packed: Any) -> None:
+    np.asarray(answer)[:] = _on_host(packed)
 
 
 def call(token: Any, points: jax.Array, wanted: jax.Array, columns: int, keep_alive: BlackBox | None) -> Any:
     """From traced code: the rows, which points were evaluated, and whether the function has failed."""
-    # JAX spends tens of microseconds on each array that crosses, so one goes each way.
+    # Each array that crosses costs time, so one goes each way.
     extras = (jnp.broadcast_to(extra, len(points)).astype(points.dtype) for extra in (wanted, token))
-    shape = jax.ShapeDtypeStruct((len(points), columns + 2), points.dtype)
-    answer = io_callback(functools.partial(_on_host, keep_alive=keep_alive), shape, jnp.column_stack([points, *extras]))
+    packed, shape = jnp.column_stack([points, *extras]), jax.ShapeDtypeStruct((len(points), columns + 2), points.dtype)
+    if keep_alive is None:  # the engine's own program, on one CPU device. Its buffers cross ten times as fast.
+        answer = buffer_callback(_on_buffers, shape, has_side_effect=True)(packed)
+    else:  # `run`, which its caller may shard or put on any device
+        answer = io_callback(functools.partial(_on_host, keep_alive=keep_alive), shape, packed)
     return answer[:, :-2], answer[:, -2] > 0, answer[0, -1] > 0

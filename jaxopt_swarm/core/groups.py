@@ -22,7 +22,8 @@ def compact(mask: Array, size: int) -> Array:
         return put(listed, end, i.astype(np.int32)), end + take(ones, i)
 
     def one_by_one() -> Array:
-        return put(*lax.fori_loop(0, len(mask), append, (unfilled, np.int32(0))), np.int32(len(mask)))
+        listed, end = lax.fori_loop(0, len(mask), append, (unfilled, np.int32(0)))
+        return put(listed, end, jnp.int32(len(mask)))
 
     def at_once() -> Array:
         return unfilled.at[jnp.where(mask, lax.cumsum(ones) - 1, size)].set(lax.iota(np.int32, len(mask)))
@@ -62,7 +63,8 @@ def _quickselect(keys: Keys, count: int, wanted: Any) -> Array:
         return i + 1, *lax.cond(precedes(below, pivot) & precedes(pivot, above), tried, lambda: carry[1:])
 
     ends = (tuple(np.array(end, key.dtype) for key in keys) for end in (-np.inf, np.inf))
-    return ~precedes(lax.while_loop(searching, narrow, (np.int32(0), *ends, False))[1], keys)
+    start: Any = np.int32(0), *ends, False
+    return ~precedes(lax.while_loop(searching, narrow, start)[1], keys)
 
 
 def group_means(x: Array, group: Array, groups: int, empty: Any) -> Array:

@@ -1,18 +1,43 @@
 """Ask and tell, for evaluations that happen elsewhere."""
 
 import concurrent.futures
+import contextlib
 import functools
 import queue
 import weakref
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
+from jaxlib import xla_client
 
 from ..core.blackbox import Cancelled
 from ..core.problem import Problem
 from .minimize import compile_runs
 from .result import Result
 from .threads import in_background
+
+_SEATS = 16  # of a client. One device lets 32 calls be under way.
+_vacant: list[Any] = []
+
+
+@contextlib.contextmanager
+def _seat() -> Iterator[Any]:
+    """A CPU device on which a search may wait.
+
+    Waiting holds one of XLA's threads, and on JAX's own client a search for each core would block all of JAX.
+    So searches have clients of their own, which get a thread for each device that they are made with.
+    """
+    try:
+        device = _vacant.pop()
+    except IndexError:
+        client: Any = xla_client.make_cpu_client(num_devices=2 * _SEATS)
+        device = client.local_devices()[0]
+        _vacant.extend([device] * (_SEATS - 1))
+    try:
+        yield device
+    finally:
+        _vacant.append(device)
 
 
 def _cancel(answers: queue.Queue, search: concurrent.futures.Future) -> None:
@@ -56,9 +81,11 @@ class AskTell:
             relay, bounds, inequalities, equalities, vectorized=True, equality_tol=equality_tol, maximize=maximize
         )
         self._questions, self._answers = questions, answers
-        self._search = in_background(
-            functools.partial(compile_runs(self._problem, algorithm, **options), progress=False)
-        )
+        with contextlib.ExitStack() as held:
+            self._problem.objective.device = held.enter_context(_seat())
+            solve = compile_runs(self._problem, algorithm, **options)
+            self._search, leave = in_background(functools.partial(solve, progress=False)), held.pop_all().close
+        self._search.add_done_callback(lambda _: leave())
         self._search.add_done_callback(lambda _: questions.put(None))
         self._close = weakref.finalize(self, _cancel, answers, self._search)
         self._points = questions.get()

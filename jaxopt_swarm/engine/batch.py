@@ -41,8 +41,8 @@ class Batch:
         self.box, self.limits, programs = box, job.limits, plan(inputs, swept)
         width = None if batch_size is None else checks.whole("batch_size", batch_size)
         self.threads = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
-        if box is not None:  # the user's function is called for one run at a time, and never on padding
-            devices, width, self.threads = devices[:1], 1, 1
+        if box is not None:  # the user's function is called on the host, for one run at a time, and never on padding
+            devices, width, self.threads = [box.function.device or jax.local_devices(backend="cpu")[0]], 1, 1
         width = width or programs.default_width(self.total, devices)
         programs.check_memory(self.total, width, min(self.threads, self.total), devices[0])
         self.program = programs.program(width, devices)
