@@ -18,8 +18,28 @@ POPULATION = 30
 EVOSAX_PSO = "PSO as in evosax"  # two draws a particle; our default has two a coordinate
 
 
-def styblinski_tang(x: Array) -> Array:
-    return jnp.mean(x**4 - 16 * x**2 + 5 * x) / 2
+# The grid's two problems are for measuring only. Profile on others.
+def zakharov(x: Array) -> Array:
+    weighted = jnp.sum(jnp.arange(1, len(x) + 1, dtype=x.dtype) * x) / 2
+    return jnp.sum(x**2) + weighted**2 + weighted**4
+
+
+def i_beam() -> js.Problem:
+    """The least deflection for a given area and stress (Gold and Krishnamurty, 1997)."""
+
+    def inertia(x: Array) -> Array:
+        height, width, web, flange = x
+        return web * (height - 2 * flange) ** 3 + 2 * width * flange * (
+            4 * flange**2 + 3 * height * (height - 2 * flange)
+        )
+
+    def limits(x: Array) -> list[Array]:
+        height, width, web, flange = x
+        inner = height - 2 * flange
+        stress = 180_000 * height / inertia(x) + 15_000 * width / (inner * web**3 + 2 * flange * width**3)
+        return [2 * width * flange + web * inner - 300, stress - 6]
+
+    return js.Problem(lambda x: 60_000 / inertia(x), [(10, 80), (10, 50), (0.9, 5), (0.9, 5)], limits)
 
 
 class Case(NamedTuple):
@@ -34,10 +54,10 @@ class Case(NamedTuple):
 
     def problem(self) -> js.Problem:
         if self.name == "design":
-            return js.problems.get("pressure_vessel")
+            return i_beam()
         if self.name == "rosenbrock":  # in the box that pygmo's C++ version has
             return js.problems.get("f5").replace(bounds=np.tile([-5, 10], (30, 1)))
-        return js.Problem(styblinski_tang, np.tile([-5, 5], (int(self.name.removeprefix("n=")), 1)))
+        return js.Problem(zakharov, np.tile([-5, 10], (int(self.name.removeprefix("n=")), 1)))
 
 
 HEADLINE = Case("rosenbrock", 50, 500)
