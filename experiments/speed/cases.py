@@ -25,7 +25,7 @@ def zakharov(x: Array) -> Array:
 
 
 def i_beam() -> js.Problem:
-    """The least deflection for a given area and stress (Gold and Krishnamurty, 1997)."""
+    """The least deflection for a given area and stress."""
 
     def inertia(x: Array) -> Array:
         height, width, web, flange = x

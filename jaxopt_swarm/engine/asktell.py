@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from jaxlib import xla_client
 
 from ..core.blackbox import Cancelled
 from ..core.problem import Problem
@@ -28,6 +27,8 @@ def _seat() -> Iterator[Any]:
     Waiting holds one of XLA's threads, and on JAX's own client a search for each core would block all of JAX.
     So searches have clients of their own, which get a thread for each device that they are made with.
     """
+    from jaxlib import xla_client  # not a stable interface, so nothing else may depend on it
+
     try:
         device = _vacant.pop()
     except IndexError:
