@@ -35,7 +35,7 @@ def best_few(keys: Keys, count: int, wanted: Any = True) -> Array:
     """The indices of the `count` lowest entries, in no order; of tied ones the first. Any, unless `wanted`."""
     keys = materialize(lax.stop_gradient(keys))
 
-    def selected() -> Array:
+    def selected() -> Array:  # unless wanted, too few are found, and `compact` pads with an index past the end
         return jnp.minimum(compact(_quickselect(keys, count, wanted), count), len(keys[0]) - 1)
 
     def ordered() -> Array:
