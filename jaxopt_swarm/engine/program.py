@@ -1,10 +1,12 @@
 """The compiled program behind `minimize`: its layout on the devices, and the cache of programs."""
 
+import collections
 import dataclasses
 import functools
 import math
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -21,6 +23,7 @@ from .xla import CACHED_PROGRAMS, compile_lowered, runs_alone
 
 _WORKING_COPIES = 8  # a step holds about this many arrays of the state's size
 _BUFFER_BYTES = 2**16
+_IDLE_BYTES = 2**21  # of the desks that a cached program keeps
 _BRIEF_STEP_BYTES = 2**25  # a GPU passes over this much state in about the time of a few kernel launches
 
 
@@ -41,9 +44,10 @@ def _memory(device: Any = None) -> int:
 @dataclasses.dataclass
 class Program:
     # (inputs, seed, desk) -> desk, with a leading axis of devices on the desk. The inputs and the carry are lists
-    # of their leaves, which JAX walks without calling back into Python.
+    # of their leaves, which JAX walks without calling back into Python. It writes into the desk, and so uses it up.
     call: Any
-    blank: Desk
+    new_desk: Callable[[], Desk]
+    idle: collections.deque[Desk]  # left by earlier work. A run's start overwrites all that it reads.
     packing: Packing  # of one run's result
     everywhere: Sharding  # of the inputs
     split: Sharding  # of the desk
@@ -51,6 +55,12 @@ class Program:
     slots: int  # the most chunks that one call can finish
     alone: bool  # only one thread may call it
     quota: int = 256  # the work in a slice; learnt from the clock, and without effect on results
+
+    def desk(self) -> Desk:
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return self.new_desk()
 
 
 class Plan:
@@ -99,7 +109,7 @@ class Plan:
         return self._programs[key]
 
     def _slots(self, width: int) -> int:
-        """Every call copies the state too, so a buffer of that size costs little and saves calls."""
+        """A buffer as large as the state costs little and saves calls."""
         room = min(max(self._state_bytes, _BUFFER_BYTES), 16 * _BUFFER_BYTES)
         return max(room // (width * self._row_bytes), 1)
 
@@ -127,19 +137,32 @@ class Plan:
         if len(devices) > 1:
             specs = whole.spec, whole.spec, split.spec
             on_device = jax.shard_map(on_device, mesh=split.mesh, in_specs=specs, out_specs=split.spec, check_vma=False)
-        jitted = jax.jit(on_device, in_shardings=(whole, whole, split), out_shardings=split)
+        jitted = jax.jit(on_device, in_shardings=(whole, whole, split), out_shardings=split, donate_argnums=2)
         return jitted.lower(inputs, self.runs.inputs.seed, self._desk(width, len(devices)))
 
     def _compile(self, width: int, devices: list[Any]) -> Program:
-        def zeros(leaf: Any) -> Any:
-            return (jnp if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else np).zeros(leaf.shape, leaf.dtype)
-
         lowered, (whole, split) = self.lower(width, devices), _shardings(devices)
         compiled = compile_lowered(lowered, devices[0].platform, self.runs.inputs.job.model.dim)
-        blank = jax.tree.map(zeros, self._desk(width, len(devices)))
-        if nbytes(blank) < 2**20:  # a larger one stays untouched zero pages while it is cached
-            blank = jax.device_put(blank, split)
-        return Program(compiled, blank, self.runs.packing, whole, split, width, self._slots(width), runs_alone(lowered))
+        desk = self._desk(width, len(devices))
+        blank = _zeros_maker(desk, split, on_host=devices[0].platform == "cpu")
+        idle = collections.deque[Desk](maxlen=_IDLE_BYTES // nbytes(desk))
+        slots = self._slots(width)
+        return Program(compiled, blank, idle, self.runs.packing, whole, split, width, slots, runs_alone(lowered))
+
+
+def _zeros_maker(shapes: Any, sharding: Any, on_host: bool) -> Callable[[], Any]:
+    """A CPU is spared compiling this. A GPU is spared a transfer of the whole state."""
+
+    def zeros(leaf: Any) -> Any:
+        plain = on_host and not jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        return (np if plain else jnp).zeros(leaf.shape, leaf.dtype)
+
+    def make() -> Any:
+        return jax.tree.map(zeros, shapes)
+
+    if not on_host:
+        return jax.jit(make, out_shardings=sharding)
+    return make if sharding.num_devices == 1 else lambda: jax.device_put(make(), sharding)
 
 
 def _shardings(devices: list[Any]) -> tuple[Any, Any]:

@@ -105,7 +105,7 @@ class Work:
             return next(self._unclaimed, [])
 
     def _work(self, worker: int) -> None:
-        program, desk, finished = self.program, self.program.blank, 0
+        program, desk, finished = self.program, self.program.desk(), 0
         quota = program.quota if self.box is None else 1
         while not self._halt and (cursors := self._claim()):
             while not self._halt and any(cursor.chunk < cursor.end for cursor in cursors):
@@ -124,6 +124,7 @@ class Work:
                 finished += sum(new.chunk - old.chunk for old, new in zip(before, cursors, strict=True))
                 self._done[worker] = finished + partial
                 self._halt |= self.box is not None and self.box.error is not None
+        program.idle.append(desk)
 
     def _store(self, rows: list[Any], before: list[Cursor], after: list[Cursor]) -> float:
         """Copy out the chunks that each device finished or is in. Returns the progress of the latter."""
