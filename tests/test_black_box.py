@@ -112,6 +112,27 @@ def test_the_function_may_itself_use_jax_and_keep_its_points():
     assert best.fun == pytest.approx(min(x.sum() for x, _ in seen))
 
 
+def test_the_function_may_itself_search_in_more_threads_than_cores(python):
+    code = """
+import concurrent.futures, os, threading
+import jaxopt_swarm as js
+count = os.cpu_count() + 1
+together = threading.Barrier(count, timeout=100)
+
+def leader(x):
+    together.wait()
+    follower = js.Problem(lambda y, x: (y[0] - x[0]) ** 2 + x[0], [(0, 1)], args=x)
+    return js.minimize(follower, "de", runs=3, max_evals=5000).best.fun
+
+def solve(seed):
+    best = js.minimize(js.Problem.from_python(leader, [(0, 1)]), js.DE(4), max_evals=8, seed=seed).best
+    return abs(best.fun - best.x[0])
+
+print(max(concurrent.futures.ThreadPoolExecutor(count).map(solve, range(count))))
+"""
+    assert float(python("-c", code).stdout) < 1e-12
+
+
 def test_as_a_scipy_method():
     limits = [{"type": "ineq", "fun": lambda x: 1 - np.hypot(*x)}, optimize.LinearConstraint([1, -1], 0.2, 0.2)]
     arguments = {"args": (2.0,), "bounds": optimize.Bounds(-2, 2), "constraints": limits}

@@ -1,7 +1,9 @@
 """Code that JAX cannot trace, called from inside the compiled loop."""
 
+import ctypes
 import functools
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -19,6 +21,7 @@ from .variables import Names
 # Programs name their black box by a number, so one program serves every function of its shape.
 _OPEN: "weakref.WeakValueDictionary[int, BlackBox]" = weakref.WeakValueDictionary()
 _TOKENS = itertools.count()
+_THREAD = threading.local()
 
 
 class Cancelled(Exception):
@@ -35,7 +38,6 @@ class PythonFunction:
         self.declared = {"f": 1, "g": inequalities, "h": equalities}
         self.sizes, self.ranges = dict(self.declared), list[Range]()
         self.columns = sum(self.sizes.values())
-        self.device: Any = None  # for the search, if not JAX's first CPU
 
     def constrain(self, ranges: list[Range], point: np.ndarray) -> None:
         """Add SciPy constraints. They are called once at `point`, to learn their sizes."""
@@ -151,6 +153,10 @@ def _on_host(packed: Any, keep_alive: BlackBox | None = None) -> np.ndarray:
 
 
 def _on_buffers(_: Any, answer: Any, packed: Any) -> None:
+    # Python frees the state of one of XLA's threads after each call, unless it counts another claim on it. Those
+    # threads last as long as the process, and so does the claim.
+    if not hasattr(_THREAD, "claim"):
+        _THREAD.claim = ctypes.pythonapi.PyGILState_Ensure()
     np.asarray(answer)[:] = _on_host(packed)
 
 

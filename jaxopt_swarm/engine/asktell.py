@@ -1,11 +1,9 @@
 """Ask and tell, for evaluations that happen elsewhere."""
 
 import concurrent.futures
-import contextlib
 import functools
 import queue
 import weakref
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -15,30 +13,6 @@ from ..core.problem import Problem
 from .minimize import compile_runs
 from .result import Result
 from .threads import in_background
-
-_SEATS = 16  # of a client. One device lets 32 calls be under way.
-_vacant: list[Any] = []
-
-
-@contextlib.contextmanager
-def _seat() -> Iterator[Any]:
-    """A CPU device on which a search may wait.
-
-    Waiting holds one of XLA's threads, and on JAX's own client a search for each core would block all of JAX.
-    So searches have clients of their own, which get a thread for each device that they are made with.
-    """
-    from jaxlib import xla_client  # not a stable interface, so nothing else may depend on it
-
-    try:
-        device = _vacant.pop()
-    except IndexError:
-        client: Any = xla_client.make_cpu_client(num_devices=2 * _SEATS)
-        device = client.local_devices()[0]
-        _vacant.extend([device] * (_SEATS - 1))
-    try:
-        yield device
-    finally:
-        _vacant.append(device)
 
 
 def _cancel(answers: queue.Queue, search: concurrent.futures.Future) -> None:
@@ -82,11 +56,8 @@ class AskTell:
             relay, bounds, inequalities, equalities, vectorized=True, equality_tol=equality_tol, maximize=maximize
         )
         self._questions, self._answers = questions, answers
-        with contextlib.ExitStack() as held:
-            self._problem.objective.device = held.enter_context(_seat())
-            solve = compile_runs(self._problem, algorithm, **options)
-            self._search, leave = in_background(functools.partial(solve, progress=False)), held.pop_all().close
-        self._search.add_done_callback(lambda _: leave())
+        solve = compile_runs(self._problem, algorithm, **options)
+        self._search = in_background(functools.partial(solve, progress=False))
         self._search.add_done_callback(lambda _: questions.put(None))
         self._close = weakref.finalize(self, _cancel, answers, self._search)
         self._points = questions.get()

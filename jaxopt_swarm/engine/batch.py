@@ -12,6 +12,7 @@ from ..core.random import seed_words
 from .job import Job
 from .program import cores, plan
 from .result import Result, Status
+from .seats import seat
 from .slices import Inputs
 from .workers import Work
 
@@ -38,27 +39,38 @@ class Batch:
         self.total = checks.whole("settings x runs", runs * settings, 1, 10**9)
         job, devices = job.filling_vectors(), jax.local_devices()
         inputs = Inputs(job, np.int32(runs), np.int32(self.total), seed_words(0))
-        self.box, self.limits, programs = box, job.limits, plan(inputs, swept)
+        self.box, self.limits, self._plan = box, job.limits, plan(inputs, swept)
         width = None if batch_size is None else checks.whole("batch_size", batch_size)
         self.threads = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
         if box is not None:  # the user's function is called on the host, for one run at a time, and never on padding
-            devices, width, self.threads = [box.function.device or jax.local_devices(backend="cpu")[0]], 1, 1
-        width = width or programs.default_width(self.total, devices)
-        programs.check_memory(self.total, width, min(self.threads, self.total), devices[0])
-        self.program = programs.program(width, devices)
-        self._inputs = [_placed(leaf, self.program.everywhere) for leaf in inputs.unseeded()[0]]
-        self._solves = 0
+            with seat() as device:
+                devices, width, self.threads = [device], 1, 1
+        width = width or self._plan.default_width(self.total, devices)
+        self._plan.check_memory(self.total, width, min(self.threads, self.total), devices[0])
+        self._inputs = inputs.unseeded()[0]
+        self._load(width, devices)
         self.compile_time = time.perf_counter() - started
+
+    def _load(self, width: int, devices: list[Any]) -> None:
+        self.program, self._solves = self._plan.program(width, devices), 0
+        self._placed = [_placed(leaf, self.program.everywhere) for leaf in self._inputs]
+
+    def _work(self, seed: int, progress: bool | None) -> tuple[BaseException | None, Result]:
+        self._solves += 1
+        if self._solves == 2:  # more are likely, so placing the small arrays pays too
+            self._placed = jax.device_put(self._placed, self.program.everywhere)
+        work = Work(self.program, (self._placed, seed_words(seed)), self.total, self.limits, self.box, self.threads)
+        return work.run(progress), work.rows()
 
     def solve(self, seed: int, progress: bool | None) -> tuple[Result, BaseException | None]:
         """The rows of all runs; or, with what ended the work early, of those that had begun."""
-        if self.box is not None:
+        if self.box is None:
+            error, rows = self._work(seed, progress)
+        else:
             self.box.reset()
-        self._solves += 1
-        if self._solves == 2:  # more are likely, so placing the small arrays pays too
-            self._inputs = jax.device_put(self._inputs, self.program.everywhere)
-        work = Work(self.program, (self._inputs, seed_words(seed)), self.total, self.limits, self.box, self.threads)
-        error, rows = work.run(progress), work.rows()
+            with seat() as device:
+                self._load(1, [device])
+                error, rows = self._work(seed, progress)
         if jax.process_count() > 1:
             from jax.experimental.multihost_utils import process_allgather
 
