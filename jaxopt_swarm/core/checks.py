@@ -41,10 +41,11 @@ def lookup(kind: str, name: Any, valid: Iterable[str]) -> str:
 
 def whole(name: str, value: Any, low: int = 1, high: int = MAX_COUNT) -> int:
     """`value` as an int. Floats such as 1e4 pass."""
-    if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0 and not is_traced(value):
-        value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
-        raise TypeError(f"{name} must be a whole number, got {value!r}.")
+    if type(value) is not int:
+        if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0 and not is_traced(value):
+            value = value.item()
+        if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
+            raise TypeError(f"{name} must be a whole number, got {value!r}.")
     number = int(value)  # type: ignore[call-overload]
     if not low <= number <= high:
         raise ValueError(f"{name} must be between {low:,} and {high:,}, got {number:,}.")

@@ -51,8 +51,8 @@ def _outputs(words: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _words(z: Array) -> Array:
-    halves = [lax.expand_dims(half, [z.ndim]) for half in (_shift(z, 32), z)]
-    return lax.convert_element_type(lax.concatenate(halves, z.ndim), np.uint32)
+    halves = [lax.expand_dims(lax.convert_element_type(half, np.uint32), [z.ndim]) for half in (_shift(z, 32), z)]
+    return lax.concatenate(halves, z.ndim)  # last, so that XLA cancels it against the next `_state`
 
 
 # JAX calls the functions below only while it lowers a random primitive, and they take and return 32-bit

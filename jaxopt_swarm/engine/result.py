@@ -103,7 +103,8 @@ class Result:
 
     def _convert(self, method: str) -> Self:
         fields = {name: getattr(getattr(self.signature, name), method)(getattr(self, name)) for name in "xgh"}
-        return dataclasses.replace(self, **fields)
+        same = all(value is getattr(self, name) for name, value in fields.items())
+        return self if same else dataclasses.replace(self, **fields)
 
     def named(self) -> Self:
         return self._convert("unpack")
