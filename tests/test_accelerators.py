@@ -31,7 +31,8 @@ def as_on_a_gpu(monkeypatch):
     """Returns a switch after which a CPU runs the code that is meant for other devices."""
 
     def switch():
-        whole_slice = slices.Runs.slice
+        whole_slice, zeros = slices.Runs.slice, program._zeros_maker
+        monkeypatch.setattr(program, "_zeros_maker", lambda *arguments, on_host: zeros(*arguments, on_host=False))
         monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, cpu, default: default(*arguments))
         monkeypatch.setattr(slices.Runs, "slice", lambda self, width, _, *rest: whole_slice(self, width, 8, *rest))
         monkeypatch.setattr(program, "_plan", functools.cache(program._plan.__wrapped__))

@@ -147,6 +147,12 @@ def test_run_under_nested_vmaps_of_keys_and_args():
     np.testing.assert_allclose(grid, [[solve(key, aim) for key in keys] for aim in aims], rtol=1e-9)
 
 
+def test_a_traced_result_can_be_flattened():
+    problem = js.Problem(lambda x: x["a"] + x["b"], {"a": (1, 1), "b": (2, 2)})
+    flat = jax.jit(lambda key: js.run(problem, js.PSO(), key, max_evals=30).flat().x)
+    assert flat(jax.random.key(0)).tolist() == [1, 2]
+
+
 def test_an_interrupt_of_brief_work_leaves_whole_rows(monkeypatch):
     solve, store = js.compile_runs(SPHERE, "de", max_evals=60), workers.Work._store
     expected = solve()

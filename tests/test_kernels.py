@@ -1,4 +1,4 @@
-"""Before JAX 0.12 the engine makes kernels of loops itself. `init` and `advance` do not, and are the reference."""
+"""Before JAX 0.12 the engine makes kernels of loops itself. An exported program has none, and is the reference."""
 
 import jax
 import jax.numpy as jnp
@@ -34,8 +34,8 @@ def program(objective, algorithm="pso", runs=1, bounds=BOX):
     return Batch(prepare(js.Problem(objective, bounds), algorithm)[0], None, runs, None).program
 
 
-def kernels(*arguments, **options):
-    lines = program(*arguments, **options).call.as_text().splitlines()
+def kernels(compiled):
+    lines = compiled.as_text().splitlines()
     return sum(" call(" in line and "fused.loop" in line and "xla_cpu_small_call" in line for line in lines)
 
 
@@ -43,15 +43,27 @@ def kernels(*arguments, **options):
 def test_a_fused_loop_gives_the_same_run(objective):
     problem = js.Problem(objective, BOX)
     fused = js.minimize(problem, "pso", max_iters=4)
-    plain = js.advance(js.init(problem, "pso", js.run_key(0), max_iters=4), 4).result()
-    np.testing.assert_allclose(fused.x[0], plain.x, rtol=1e-10)
-    np.testing.assert_allclose(fused.history.fun[0], plain.history.fun, rtol=1e-10)
-    assert kernels(objective) >= 1
+    history, key = jax.jit(lambda key: js.run(problem, "pso", key, max_iters=4).history.fun), js.run_key(0)
+    plain, callers = jax.export.export(history)(key).call(key), history.lower(key).compile()
+    np.testing.assert_allclose([fused.history.fun[0], callers(key)], [plain, plain], rtol=1e-10)
+    assert min(kernels(program(objective).call), kernels(callers)) >= 1
 
 
 def test_library_calls_and_large_arrays_stay_outside_kernels():
-    assert kernels(lambda x: abs(jnp.fft.fft(x)).sum()) == 0
-    assert kernels(jnp.sum, bounds=[(0, 1)] * 1000) == 0
+    assert kernels(program(lambda x: abs(jnp.fft.fft(x)).sum()).call) == 0
+    assert kernels(program(jnp.sum, bounds=[(0, 1)] * 1000).call) == 0
+
+
+def whole_window(x):
+    return lax.reduce_window(x, 0.0, lax.add, x.shape, (1,), "VALID")[0]
+
+
+@pytest.mark.parametrize(("total", "dim", "count"), [(jnp.sum, 127, 1), (jnp.sum, 128, 0), (whole_window, 128, 0)])
+def test_so_do_the_sums_that_a_callers_jit_hands_to_a_library(total, dim, count):
+    """XLA refuses a kernel that holds one."""
+    problem = js.Problem(total, [(0, 1)] * dim)
+    solve = jax.jit(lambda key: js.run(problem, js.PSO(32), key, max_iters=2).fun)
+    assert kernels(solve.lower(js.run_key(0)).compile()) == count
 
 
 def test_members_in_turn_share_launches_only_where_they_cannot_be_fused():

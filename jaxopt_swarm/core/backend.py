@@ -14,13 +14,20 @@ T = TypeVar("T")
 FUSES_LOOPS = jax.__version_info__ >= (0, 12)  # the CPU backend makes one kernel of a whole loop
 LANES = 8  # of a CPU's vectors. The remainder of a short row that fills none costs as much as all the rest.
 
-_BARRIER = Primitive("cpu_barrier")
-_BARRIER.def_impl(lambda x: x)
-_BARRIER.def_abstract_eval(lambda x: x)
-ad.deflinear2(_BARRIER, lambda cotangent, _: [cotangent])
-batching.defvectorized(_BARRIER)
-mlir.register_lowering(_BARRIER, lambda _, x: [x])
-mlir.register_lowering(_BARRIER, mlir.lower_fun(lax.optimization_barrier, multiple_results=False), "cpu")
+
+def identity(name: str, on_cpu: Callable[..., Any], cacheable: bool = True) -> Primitive:
+    """A primitive that changes no value, and has a lowering rule of its own on a CPU."""
+    primitive = Primitive(name)
+    primitive.def_impl(lambda x: x)
+    primitive.def_abstract_eval(lambda x: x)
+    ad.deflinear2(primitive, lambda cotangent, _: [cotangent])
+    batching.defvectorized(primitive)
+    mlir.register_lowering(primitive, lambda _, x: [x], cacheable=cacheable)
+    mlir.register_lowering(primitive, on_cpu, "cpu", cacheable=cacheable)
+    return primitive
+
+
+_BARRIER = identity("cpu_barrier", mlir.lower_fun(lax.optimization_barrier, multiple_results=False))
 
 
 def materialize(tree: T) -> T:

@@ -4,6 +4,7 @@ Programs are cached on this, never on the function. A rebuilt closure then finds
 changed captured value cannot give a stale answer, and no cache keeps the function alive.
 """
 
+import copy
 import functools
 import hashlib
 from collections.abc import Callable, Hashable
@@ -12,6 +13,8 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend import core, linear_util
+
+from .products import with_sums
 
 
 def _digest(value: Any) -> Hashable:
@@ -62,7 +65,7 @@ class Traced:
     """`function(x, *rest)`, to be called as `traced(captured, x, *rest)`; it returns a list of arrays."""
 
     def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
-        self._jaxpr = jaxpr
+        self._jaxpr, self._summing = jaxpr, False
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
         self.primitives: set[str] = set()
         self.content = _content(jaxpr, self.primitives)
@@ -74,10 +77,21 @@ class Traced:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Traced) and self.content == other.content
+        return isinstance(other, Traced) and (self._summing, self.content) == (other._summing, other.content)
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
-        return jax.core.eval_jaxpr(self._jaxpr, [], *captured, *jax.tree.leaves(arguments))
+        jaxpr = self._with_sums if self._summing else self._jaxpr
+        return jax.core.eval_jaxpr(jaxpr, [], *captured, *jax.tree.leaves(arguments))
+
+    def summing(self) -> "Traced":
+        """With its small matrix products as sums."""
+        twin = copy.copy(self)
+        twin._summing = "dot_general" in self.primitives
+        return twin
+
+    @functools.cached_property
+    def _with_sums(self) -> Any:  # only once it is called, which a cached program's is not
+        return with_sums(self._jaxpr)
 
     @property
     def factorizes(self) -> bool:

@@ -33,11 +33,14 @@ class Job:
     unrolled: bool = dataclasses.field(default=False, metadata={"static": True})
     spare: int = dataclasses.field(default=0, metadata={"static": True})  # fixed coordinates added to each point
 
-    def filling_vectors(self) -> "Job":
-        """With short points lengthened to whole vectors on a CPU, if the algorithm allows it."""
-        dim, allowed = self.model.dim, vars(type(self.algorithm)).get("coordinatewise")
-        pays = jax.default_backend() == "cpu" and LANES / 2 < dim < 8 * LANES
-        return dataclasses.replace(self, spare=-dim % LANES) if allowed and pays else self
+    def for_device(self) -> "Job":
+        """On a CPU small matrix products are sums, and short points fill whole vectors if the algorithm allows it."""
+        if jax.default_backend() != "cpu":
+            return self
+        model, allowed = self.model, vars(type(self.algorithm)).get("coordinatewise")
+        spare = -model.dim % LANES if allowed and LANES / 2 < model.dim < 8 * LANES else 0
+        model = dataclasses.replace(model, function=model.function and model.function.summing())
+        return dataclasses.replace(self, model=model, spare=spare)
 
 
 def default_budget(dim: int) -> int:

@@ -21,21 +21,27 @@ _OUTSIDE = re.compile(
     r"hlo\.(custom_call|composite|sort|top_?k|scatter|select_and_scatter|fft|dot|ragged_dot|convolution|dynamic_conv"
     r"|cholesky|triangular_solve|rng|infeed|outfeed|send|recv|partition_id|replica_id|all_|collective_|reduce_scatter)"
 )
+_SHAPE = re.compile(r"tensor<((?:\d+x)+)")
+_FLOAT_REDUCTION = re.compile(r"hlo\.reduce\(.* : \(tensor<((?:\d+x)+)b?f")
+_KERNEL, _DONE = "fused.loop.", "fused"
+_LIBRARY_ENTRIES = 4096  # by default XLA hands a reduction of so many to a library, which no kernel can call
 _MOST_ENTRIES = 2**14  # of an array. Kernels of larger ones spread over the cores, which one kernel cannot.
 _MOST_OPERATIONS = 3000  # one kernel also compiles on one core
 
 
 class Module:
-    """A lowered program, which `fuse_loops` and `replace_barriers` change in place."""
+    """A function of a lowered program and those that it calls, which `fuse` changes in place."""
 
-    def __init__(self, lowered: Any) -> None:
-        self._module = lowered.compiler_ir()
-        self._functions = {op.attributes["sym_name"].value: op.operation for op in self._module.body}
+    def __init__(self, module: Any, root: str = "main") -> None:
+        """Any other root than "main" is part of a caller's program, which is compiled without our options."""
+        self._module, self._ours = module, root == "main"
+        self._functions = {_name(op): op.operation for op in module.body if op.operation.name == "func.func"}
+        self._root = self._functions[root]
         self._texts: dict[str, str] = {}
 
     def _text(self, operation: Any) -> str:
         """With that of the functions it calls."""
-        text = operation.get_asm(use_local_scope=True, large_elements_limit=0)
+        text = operation.get_asm(use_local_scope=True, large_elements_limit=0, assume_verified=True)
         for call in _outermost(operation, "func.call"):
             name = call.attributes["callee"].value
             if name not in self._texts:
@@ -47,35 +53,43 @@ class Module:
         """By default, the whole program."""
         if jax.config.values["jax_use_simplified_jaxpr_constants"]:
             return False  # a loop then reads values from around it, and cannot move into a function
-        text = self._text(self._functions["main"] if operation is None else operation)
-        shapes = set(re.findall(r"tensor<((?:\d+x)+)", text))
-        entries = max((math.prod(map(int, shape.split("x")[:-1])) for shape in shapes), default=1)
-        return entries <= _MOST_ENTRIES and text.count("hlo.") <= _MOST_OPERATIONS and not _OUTSIDE.search(text)
+        text = self._text(self._root if operation is None else operation)
+        small = _most_entries(_SHAPE, text) <= _MOST_ENTRIES and text.count("hlo.") <= _MOST_OPERATIONS
+        reduced = _SHAPE if "hlo.reduce_window" in text else _FLOAT_REDUCTION  # a window may become a reduction
+        library_sums = not self._ours and _most_entries(reduced, text) >= _LIBRARY_ENTRIES
+        return small and not library_sums and not _OUTSIDE.search(text)
 
-    def fuse_loops(self) -> None:
-        """The outermost loops that fit, except that over the runs: their start and end compile beside the steps."""
+    def fuse(self) -> None:
+        """The outermost loops that fit, except our own over the runs: their start and end compile beside the steps."""
         seen = set[str]()
+        if _DONE in self._root.attributes:
+            return
         with self._module.context, ir.Location.unknown():
-            pending = list(self._loops(self._functions["main"], seen))
+            self._root.attributes[_DONE] = ir.UnitAttr.get()
+            pending = list(self._loops(self._root, seen)) if self._ours else [self._root]
             while pending:
                 for loop in list(self._loops(pending.pop(), seen)):
                     if self.fits_a_kernel(loop):
                         self._fuse(loop)
                     else:
                         pending.append(loop)
+            for function in self._reached(self._root, {}).values():
+                function.walk(_replace_barrier)
 
-    def replace_barriers(self) -> None:
-        """A kernel cannot hold one. What stands in for it also works outside kernels."""
-        with self._module.context, ir.Location.unknown():
-            self._module.operation.walk(_replace_barrier)
-            self._module.operation.verify()
+    def _reached(self, function: Any, found: dict[str, Any]) -> dict[str, Any]:
+        """A function and all that it calls, by name."""
+        found[_name(function)] = function
+        for call in _outermost(function, "func.call"):
+            if (name := call.attributes["callee"].value) not in found:
+                self._reached(self._functions[name], found)
+        return found
 
     def _loops(self, operation: Any, seen: set[str]) -> Iterator[Any]:
         """The outermost loops inside an operation, and inside the functions it calls that were not `seen` before."""
         for child in _outermost(operation, "stablehlo.while", "func.call"):
             if child.name == "stablehlo.while":
                 yield child
-            elif (name := child.attributes["callee"].value) not in seen:
+            elif (name := child.attributes["callee"].value) not in seen and not name.startswith(_KERNEL):
                 seen.add(name)
                 yield from self._loops(self._functions[name], seen)
 
@@ -101,12 +115,20 @@ class Module:
             func.ReturnOp(loop.results)
 
     def _function(self, arguments: Any, results: Any) -> Any:
-        name = f"fused.loop.{len(self._functions)}"
+        name = f"{_KERNEL}{sum(name.startswith(_KERNEL) for name in self._functions)}"
         signature = [ir.TupleType.get_tuple([value.type for value in arguments])], results.types
         function = func.FuncOp(name, signature, visibility="private", ip=ir.InsertionPoint(self._module.body))
         function.add_entry_block()
         self._functions[name] = function.operation
         return function
+
+
+def _name(function: Any) -> str:
+    return function.attributes["sym_name"].value
+
+
+def _most_entries(shapes: re.Pattern[str], text: str) -> int:
+    return max((math.prod(map(int, shape.split("x")[:-1])) for shape in set(shapes.findall(text))), default=1)
 
 
 def _outermost(operation: Any, *names: str) -> Iterator[Any]:
@@ -134,6 +156,7 @@ def _opaque(value: Any) -> Any:
 
 
 def _replace_barrier(operation: Any) -> Any:
+    """A kernel cannot hold one, and a caller's `jit` would drop it. What stands in for it works everywhere."""
     if operation.name == "stablehlo.optimization_barrier":
         with ir.InsertionPoint(operation):
             for operand, result in zip(operation.operands, operation.results, strict=True):

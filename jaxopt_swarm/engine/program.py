@@ -16,10 +16,9 @@ import psutil
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
-from ..core.backend import FUSES_LOOPS
 from .packing import Packing
 from .slices import Cursor, Desk, Inputs, Runs
-from .xla import CACHED_PROGRAMS, compile_lowered, runs_alone
+from .xla import CACHED_PROGRAMS, compile_lowered, runs_alone, shares_launches
 
 _WORKING_COPIES = 8  # a step holds about this many arrays of the state's size
 _BUFFER_BYTES = 2**16
@@ -75,18 +74,14 @@ class Plan:
     def default_width(self, total: int, devices: list[Any]) -> int:
         """On a CPU one run at a time: it stays in cache, takes only its own branches, and stops when done."""
         if devices[0].platform == "cpu":
-            # Where every operation is a kernel of its own, member-by-member steps must share its launch.
-            shared = self.runs.inputs.job.algorithm.in_turns and not FUSES_LOOPS and self._state_bytes < 2**15
-            return 13 if shared and total >= 13 and not self._objective_fuses else 1
+            return 13 if total >= 13 and self._state_bytes < 2**15 and self._shares_launches else 1
         room = _memory(devices[0]) // (4 * _WORKING_COPIES * self._state_bytes)
         wanted = -(-total // len(devices))
         return max(1, min(1 << (wanted - 1).bit_length(), 1 << max(room, 1).bit_length() - 1, 2**18))
 
     @functools.cached_property
-    def _objective_fuses(self) -> bool:
-        from .kernels import Module
-
-        return Module(self.runs.lower_start()).fits_a_kernel()
+    def _shares_launches(self) -> bool:
+        return shares_launches(self.runs.inputs.job.algorithm, self.runs.lower_start)
 
     def check_memory(self, total: int, width: int, threads: int, device: Any) -> None:
         results, state = total * self._row_bytes, threads * width * _WORKING_COPIES * self._state_bytes

@@ -5,8 +5,10 @@ import enum
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from ..core.checks import is_traced
 from ..core.model import Signature
 from .design import Inspector
 
@@ -101,8 +103,8 @@ class Result:
     signature: Signature = dataclasses.field(metadata={"static": True}, repr=False)
     about: About | None = dataclasses.field(default=None, metadata={"static": True}, repr=False)
 
-    def _convert(self, method: str) -> Self:
-        fields = {name: getattr(getattr(self.signature, name), method)(getattr(self, name)) for name in "xgh"}
+    def _convert(self, method: str, *how: Any) -> Self:
+        fields = {name: getattr(getattr(self.signature, name), method)(getattr(self, name), *how) for name in "xgh"}
         same = all(value is getattr(self, name) for name, value in fields.items())
         return self if same else dataclasses.replace(self, **fields)
 
@@ -111,7 +113,7 @@ class Result:
 
     def flat(self) -> Self:
         """With `x`, `g` and `h` as plain arrays, also where they are named."""
-        return self._convert("pack")
+        return self._convert("pack", jnp if is_traced((self.x, self.g, self.h)) else np)
 
     def rows(self) -> "Result":
         """Flat, in NumPy, and with exactly one leading axis."""

@@ -10,14 +10,14 @@ import numpy as np
 from jax import Array, lax
 
 from ..core import checks
-from ..core.backend import FUSES_LOOPS, by_device
+from ..core.backend import by_device
 from ..core.problem import Problem
 from ..core.random import fast_key
 from . import loop
 from .implicit import differentiable
 from .job import Job, check_options, prepare
 from .result import Result
-from .xla import cached_jit
+from .xla import cached_jit, shares_launches
 
 
 @jax.tree_util.register_dataclass
@@ -95,10 +95,17 @@ def _in_turn_on_cpu(function: Callable[..., Result]) -> Callable[..., Result]:
     return wrapped
 
 
+def _lower_start(*arguments: Any) -> Any:
+    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arguments)
+    return jax.jit(lambda job, key: loop.begin(job, key)).lower(*shapes)
+
+
 def _plain_run(job: Job, key: Array) -> Result:
-    leaves, tree = jax.tree.flatten((job.filling_vectors(), fast_key(key)))
+    arguments = job.for_device(), fast_key(key)
+    leaves, tree = jax.tree.flatten(arguments)
     whole = jax.jit(lambda *leaves: _whole_run(*jax.tree.unflatten(tree, leaves)), inline=True)
-    return (_in_turn_on_cpu(whole) if FUSES_LOOPS and job.model.function is not None else whole)(*leaves)
+    together = job.model.function is None or shares_launches(job.algorithm, lambda: _lower_start(*arguments))
+    return (whole if together else _in_turn_on_cpu(whole))(*leaves)
 
 
 def _unrolled(gradient: str) -> bool:

@@ -8,12 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..core.backend import FUSES_LOOPS, materialize
+from ..core.algorithm import Algorithm
+from ..core.backend import FUSES_LOOPS, identity, materialize
 
 CACHED_PROGRAMS = 128
 
 
-def compiler_options(platform: str, dim: int, barriers: bool = True) -> dict[str, Any]:
+def compiler_options(platform: str, dim: int) -> dict[str, Any]:
     """Options for one program; nothing global is set. XLA ignores the name of a pass that it lacks."""
     if platform != "cpu":
         return {}
@@ -23,9 +24,6 @@ def compiler_options(platform: str, dim: int, barriers: bool = True) -> dict[str
     options["xla_cpu_prefer_vector_width"] = 512  # where the processor has such vectors
     if jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = dim > 12  # the older ones compile twice as fast, but lose on long rows
-        # The first drops `materialize`'s barriers before fusion, which makes a step three times slower. The second
-        # makes kernels that cannot hold a barrier. `replace_barriers` leaves none.
-        skipped += ["cse_barrier_expander", "small-while-loop-hoisting"] * barriers
     return options | {"xla_disable_hlo_passes": ",".join(skipped)}
 
 
@@ -34,19 +32,45 @@ def runs_alone(lowered: Any) -> bool:
     return jax.__version_info__ < (0, 12) and bool(re.search(r'lapack_.*num_batch_dims = "[1-9]', lowered.as_text()))
 
 
+def _module(*arguments: Any) -> Any:
+    from .kernels import Module  # only here: it loads a dialect that newer JAX has no use for
+
+    return Module(*arguments)
+
+
+def shares_launches(algorithm: Algorithm, lower_start: Callable[[], Any]) -> bool:
+    """Whether runs should step together on a CPU: where members go one by one, and each operation is a kernel."""
+    return algorithm.in_turns and not FUSES_LOOPS and not _module(lower_start().compiler_ir()).fits_a_kernel()
+
+
 def compile_lowered(lowered: Any, platform: str, dim: int) -> Any:
     if platform == "cpu" and not FUSES_LOOPS:
-        from .kernels import Module  # only here: it loads a dialect that newer JAX has no use for
+        _module(lowered.compiler_ir()).fuse()
+    return lowered.compile(compiler_options(platform, dim))
 
-        module = Module(lowered)
-        module.fuse_loops()
-        module.replace_barriers()
-    return lowered.compile(compiler_options(platform, dim, barriers=False))
+
+def _fuse_producer(ctx: Any, value: Any) -> list[Any]:
+    """A caller compiles its own program, so this changes our function in it as soon as that has been lowered."""
+    call, context = value.owner, ctx.module_context
+    if getattr(call, "name", "") == "func.call" and not context.lowering_parameters.for_export:  # not StableHLO then
+        name = call.attributes["callee"].value
+        if name.startswith("fusable"):
+            _module(context.module, name).fuse()
+    return [value]
+
+
+_FUSED = identity("fused", _fuse_producer, cacheable=False)
 
 
 @functools.lru_cache(CACHED_PROGRAMS)
 def _jitted(function: Callable[..., Any], tree: Any, static: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
-    return jax.jit(lambda *leaves: function(*tree.unflatten(leaves), **dict(static)), compiler_options=dict(options))
+    def fusable(*leaves: Any) -> Any:
+        return function(*tree.unflatten(leaves), **dict(static))
+
+    def fused(*leaves: Any) -> Any:
+        return jax.tree.map(_FUSED.bind, jax.jit(fusable)(*leaves))
+
+    return jax.jit(fusable if FUSES_LOOPS else fused, compiler_options=dict(options))
 
 
 def cached_jit(function: Callable[..., Any], dim: int, *arguments: Any, **static: Any) -> Any:
