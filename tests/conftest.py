@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import matplotlib
 import pytest
 
 matplotlib.use("agg")
+gc.set_threshold(100_000)  # tracing makes millions of objects that live on
 
 
 @pytest.fixture(scope="session")

@@ -38,8 +38,8 @@ def test_equality_maximising_captured_values_and_second_derivatives():
         )
         return solve(problem, "auto", max_evals=500).fun
 
-    assert jax.jit(jax.grad(area))(12.0) == pytest.approx(12 / 8, abs=1e-8)
-    assert jax.jit(jax.hessian(area))(12.0) == pytest.approx(1 / 8, abs=1e-8)
+    both = jax.jit(lambda perimeter: jax.jvp(jax.grad(area), (perimeter,), (1.0,)))
+    np.testing.assert_allclose(both(12.0), [12 / 8, 1 / 8], rtol=0, atol=1e-8)
 
 
 def test_against_finite_differences_of_a_design_with_an_integer():
@@ -55,8 +55,9 @@ def test_against_finite_differences_of_a_design_with_an_integer():
         result = solve(problem, "auto", max_evals=1000)
         return jnp.append(result.x, result.fun)
 
-    differences = (optimum(2e-3 + 1e-4) - optimum(2e-3 - 1e-4)) / 2e-4
-    np.testing.assert_allclose(jax.jacfwd(optimum)(2e-3), differences, rtol=1e-6, atol=1e-6)
+    with_slope = jax.jit(lambda slack: jax.jvp(optimum, (slack,), (1.0,)))
+    (above, _), (below, _), (_, slope) = (with_slope(2e-3 + step) for step in (1e-4, -1e-4, 0.0))
+    np.testing.assert_allclose(slope, (above - below) / 2e-4, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize(

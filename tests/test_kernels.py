@@ -69,3 +69,7 @@ def test_so_do_the_sums_that_a_callers_jit_hands_to_a_library(total, dim, count)
 def test_members_in_turn_share_launches_only_where_they_cannot_be_fused():
     assert program(jnp.sum, "sabo", 13).width == 1
     assert program(jnp.median, "sabo", 13).width == 13
+    for objective, together in ((jnp.sum, False), (jnp.median, True)):
+        runs = jax.vmap(lambda i, f=objective: js.run(js.Problem(f, BOX), "sabo", js.run_key(0, i)).fun)
+        kept = jax.jit(runs).lower(np.arange(13)).as_text()
+        assert ("tensor<13x30x3xf64>" in kept) == together

@@ -43,10 +43,14 @@ def test_other_products_stay(matrix):
     assert rewritten(jnp.matmul, matrix, matrix[0])[1] == 1
 
 
+def test_without_jit():
+    traced, captured = trace(lambda x: x @ x, np.ones(2))
+    with jax.disable_jit():
+        assert traced.summing()(captured, np.array([3.0, 4.0])) == [25]
+
+
 def test_least_squares_with_a_gradient():
     matrix, aim = np.random.default_rng(0).normal(size=(6, 3)), np.arange(6.0) / 6
     problem = js.Problem(lambda x: (matrix @ x - aim) @ (matrix @ x - aim), [(-5, 5)] * 3)
     best = js.minimize(problem, js.Polish(js.DE()), max_evals=1000).best
     np.testing.assert_allclose(best.x, np.linalg.lstsq(matrix, aim)[0], atol=1e-6)
-    with jax.disable_jit():
-        assert np.isfinite(js.run(problem, js.PSO(), jax.random.key(0), max_evals=30).fun)

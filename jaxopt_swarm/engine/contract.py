@@ -16,6 +16,7 @@ from ..core.variables import Choice, Integer
 from .job import as_algorithm
 from .minimize import minimize
 from .single import run
+from .xla import compiler_options
 
 _CATALOGUE = (0.25, 0.5, 2.0, 7.0)
 
@@ -110,7 +111,9 @@ def _check_gradient(algorithm: Algorithm, dtype: np.dtype, budget: int) -> None:
             problem, algorithm, key, max_evals=budget, max_iters=3, dtype=dtype, gradient="unroll", history=0
         ).fun
 
-    slope_at: Callable[[Any], Any] = jax.jit(jax.value_and_grad(outcome))
+    # Three steps take no time, so nothing is gained by optimising them.
+    options = compiler_options(jax.default_backend(), 3) | {"xla_backend_optimization_level": 0}
+    slope_at: Callable[[Any], Any] = jax.jit(jax.value_and_grad(outcome), compiler_options=options)
     try:
         slope = slope_at(dtype.type(1))[1]
     except ValueError as refusal:

@@ -55,34 +55,35 @@ def _frame(model: Model, x: Array) -> Frame:
     )
 
 
-def _kkt_point(model: Model, frame: Frame) -> tuple[Array, Array, Array]:
-    """The KKT point next to the answer, its active set, and whether it is a regular strict minimum."""
+def _kkt_point(model: Model, frame: Frame) -> tuple[Array, Array, Array, Array]:
+    """The KKT point next to the answer, its active set and matrix, and whether it is a regular strict minimum."""
     n, dtype, m = model.dim, model.dtype, model.signature.g.size
     eps = np.finfo(dtype).eps
     equal = jnp.concatenate([np.arange(model.constraints) >= m, model.space.discrete])
 
-    def newton(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
-        unknowns, active = carry
-        residual = functools.partial(frame.residual, model, active)
-        step = jnp.linalg.lstsq(jax.jacfwd(residual)(unknowns), -residual(unknowns))[0]
-        u, multipliers = jnp.split(unknowns + step, [n])
-        active = equal | (jnp.where(active, multipliers, frame.terms(model, u)[1:]) > 0)
-        return (unknowns + step, active), abs(step).max()
+    def newton(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        """The first round takes no step. So the derivatives, most of what there is to compile, appear once."""
+        unknowns, active, _, matrix, residual, _ = carry
+        step = lax.cond(i > 0, lambda: jnp.linalg.lstsq(matrix, -residual)[0], lambda: jnp.zeros_like(unknowns))
+        unknowns += step
+        limits = frame.terms(model, unknowns[:n])[1:]
+        active = equal | jnp.where(i > 0, jnp.where(active, unknowns[n:], limits) > 0, limits > -_REACH / 10)
+        matrix, residual = jax.jacfwd(lambda at: (frame.residual(model, active, at),) * 2, has_aux=True)(unknowns)
+        return unknowns, active, limits, matrix, residual, step
 
-    near = equal | (frame.terms(model, jnp.zeros(n, dtype))[1:] > -_REACH / 10)
-    (unknowns, active), steps = lax.scan(newton, (jnp.zeros(n + len(near), dtype), near), length=_NEWTON_STEPS)
-    u, multipliers = jnp.split(unknowns, [n])
-    residual = functools.partial(frame.residual, model, active)
-    curvatures = jnp.linalg.eigvalsh(jax.jacfwd(residual)(unknowns))
-    margins = jnp.where(active, multipliers, -frame.terms(model, u)[1:])
+    zero = jnp.zeros(n + len(equal), dtype)
+    blank = zero, equal, zero[n:], jnp.diag(zero), zero, zero
+    unknowns, active, limits, matrix, residual, step = lax.fori_loop(0, _NEWTON_STEPS + 1, newton, blank)
+    (u, multipliers), curvatures = jnp.split(unknowns, [n]), jnp.linalg.eigvalsh(matrix)
+    margins = jnp.where(active, multipliers, -limits)
     regular = (
         (abs(u).max() < _REACH * (1 if dtype == np.float64 else 10))
-        & (jnp.maximum(steps[-1], abs(residual(unknowns)).max()) < eps**0.6 * (1 + abs(multipliers).max()))
+        & (jnp.maximum(abs(step), abs(residual)).max() < eps**0.6 * (1 + abs(multipliers).max()))
         & (equal | (margins > eps**0.6)).all()  # strict complementarity
         & (abs(curvatures).min() > eps**0.8 * abs(curvatures).max())  # independent normals, isolated optimum
         & ((curvatures < 0).sum() == active.sum())  # this inertia means a minimum along the constraints
     )
-    return unknowns, active, regular
+    return unknowns, active, matrix, regular
 
 
 def _optimum(model: Model, x: Array) -> tuple[tuple[Array, ...], Array]:
@@ -90,12 +91,14 @@ def _optimum(model: Model, x: Array) -> tuple[tuple[Array, ...], Array]:
     frozen, x = lax.stop_gradient((model, x))
     with jax.default_matmul_precision("highest"):
         frame = _frame(frozen, x)
-        unknowns, active, regular = _kkt_point(frozen, frame)
+        unknowns, active, matrix, regular = _kkt_point(frozen, frame)
         unknowns = lax.custom_root(
             functools.partial(frame.residual, model, active),
             unknowns,
             lambda _, solution: solution,
-            lambda linear, rhs: jnp.linalg.solve(jax.jacfwd(linear)(unknowns), rhs),
+            lambda linear, rhs: lax.custom_linear_solve(
+                linear, rhs, lambda _, rhs: jnp.linalg.solve(matrix, rhs), symmetric=True
+            ),
         )
     x = frame.origin + frame.scale * unknowns[: model.dim]
     f, g, h = model.values(x)

@@ -81,31 +81,29 @@ def _whole_run(job: Job, key: Array, steps: int | None = None) -> Result:
     return loop.finish(job, carry, key)
 
 
-def _in_turn_on_cpu(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Under `vmap`, a CPU takes the runs one by one, for the reasons that `minimize` does."""
+def _in_turn_on_cpu(function: Callable[..., Result], together: Callable[[], bool]) -> Callable[..., Result]:
+    """Under `vmap`, a CPU takes the runs one by one where `minimize` would."""
     wrapped = jax.custom_batching.custom_vmap(function)
 
     @wrapped.def_vmap
     def batched(_: int, mapped: Any, *arguments: Any) -> tuple[Result, Any]:
         axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(mapped))
         in_turn = jax.vmap(jax.custom_batching.sequential_vmap(function), axes)
-        results = by_device(in_turn, jax.vmap(function, axes), *arguments)
+        at_once = jax.vmap(function, axes)
+        results = at_once(*arguments) if together() else by_device(in_turn, at_once, *arguments)
         return results, jax.tree.map(lambda _: True, results)
 
     return wrapped
 
 
-def _lower_start(*arguments: Any) -> Any:
-    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arguments)
-    return jax.jit(lambda job, key: loop.begin(job, key)).lower(*shapes)
-
-
 def _plain_run(job: Job, key: Array) -> Result:
-    arguments = job.for_device(), fast_key(key)
-    leaves, tree = jax.tree.flatten(arguments)
+    leaves, tree = jax.tree.flatten((job.for_device(), fast_key(key)))
     whole = jax.jit(lambda *leaves: _whole_run(*jax.tree.unflatten(tree, leaves)), inline=True)
-    together = job.model.function is None or shares_launches(job.algorithm, lambda: _lower_start(*arguments))
-    return (whole if together else _in_turn_on_cpu(whole))(*leaves)
+    if job.model.function is None:
+        return whole(*leaves)
+    shapes = tree.unflatten(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    start = jax.jit(functools.partial(loop.begin))  # a new function, or JAX's cache would keep the problem
+    return _in_turn_on_cpu(whole, lambda: shares_launches(shapes[0].algorithm, lambda: start.lower(*shapes)))(*leaves)
 
 
 def _unrolled(gradient: str) -> bool:
