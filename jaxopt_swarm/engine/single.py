@@ -101,7 +101,7 @@ def _plain_run(job: Job, key: Array) -> Result:
     whole = jax.jit(lambda *leaves: _whole_run(*jax.tree.unflatten(tree, leaves)), inline=True)
     if job.model.function is None:
         return whole(*leaves)
-    shapes = tree.unflatten(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    shapes = jax.tree.unflatten(tree, [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves])
     start = jax.jit(functools.partial(loop.begin))  # a new function, or JAX's cache would keep the problem
     return _in_turn_on_cpu(whole, lambda: shares_launches(shapes[0].algorithm, lambda: start.lower(*shapes)))(*leaves)
 
