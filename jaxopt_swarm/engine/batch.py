@@ -53,13 +53,13 @@ class Batch:
 
     def _load(self, width: int, devices: list[Any]) -> None:
         self.program, self._solves = self._plan.program(width, devices), 0
-        self._placed = [_placed(leaf, self.program.everywhere) for leaf in self._inputs]
+        self._arguments = [_placed(leaf, self.program.everywhere) for leaf in self._inputs]
 
     def _work(self, seed: int, progress: bool | None) -> tuple[BaseException | None, Result]:
         self._solves += 1
         if self._solves == 2:  # more are likely, so placing the small arrays pays too
-            self._placed = jax.device_put(self._placed, self.program.everywhere)
-        work = Work(self.program, (self._placed, seed_words(seed)), self.total, self.limits, self.box, self.threads)
+            self._arguments = jax.device_put(self._arguments, self.program.everywhere)
+        work = Work(self.program, (self._arguments, seed_words(seed)), self.total, self.limits, self.box, self.threads)
         return work.run(progress), work.rows()
 
     def solve(self, seed: int, progress: bool | None) -> tuple[Result, BaseException | None]:

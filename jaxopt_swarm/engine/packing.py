@@ -1,5 +1,6 @@
 """A pytree of arrays as one vector for each dtype. Every array that leaves a program costs a kernel and a buffer."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -10,22 +11,19 @@ from jax import Array, lax
 class Packing:
     def __init__(self, shapes: Any) -> None:
         self.leaves, self.tree = jax.tree.flatten(shapes)
-        fields: dict[np.dtype, list[Any]] = {}
-        for place, leaf in enumerate(self.leaves):
-            fields.setdefault(leaf.dtype, []).append((str(place), leaf.dtype, leaf.shape))
-        self._records = [np.dtype(parts) for parts in fields.values()]
-        self.vectors = [
-            jax.ShapeDtypeStruct((record.itemsize // dtype.itemsize,), dtype)
-            for dtype, record in zip(fields, self._records, strict=True)
-        ]
+        lengths = dict.fromkeys((leaf.dtype for leaf in self.leaves), 0)
+        self._places: list[tuple[int, slice]] = []
+        for leaf in self.leaves:
+            start = lengths[leaf.dtype]
+            lengths[leaf.dtype] += leaf.size
+            self._places.append((list(lengths).index(leaf.dtype), slice(start, start + leaf.size)))
+        self.vectors = [jax.ShapeDtypeStruct((length,), dtype) for dtype, length in lengths.items()]
 
     def pack(self, tree: Any) -> list[Array]:
         leaves = jax.tree.leaves(tree)
         return [lax.concatenate([a.ravel() for a in leaves if a.dtype == kind.dtype], 0) for kind in self.vectors]
 
-    def unpack(self, tables: list[np.ndarray], columns: list[np.ndarray], rows: slice) -> None:
-        """Copy trees, from their vectors one after another, into `rows` of a column for each leaf."""
-        for table, record in zip(tables, self._records, strict=True):
-            trees = np.frombuffer(table, record)
-            for name in record.names or ():
-                columns[int(name)][rows] = trees[name]
+    def unpack(self, tables: list[np.ndarray]) -> Iterator[np.ndarray]:
+        """The leaves of many trees, from their vectors stacked as rows."""
+        for leaf, (table, columns) in zip(self.leaves, self._places, strict=True):
+            yield tables[table][:, columns].reshape(len(tables[table]), *leaf.shape)

@@ -139,10 +139,9 @@ class Plan:
         lowered, (whole, split) = self.lower(width, devices), _shardings(devices)
         compiled = compile_lowered(lowered, devices[0].platform, self.runs.inputs.job.model.dim)
         desk = self._desk(width, len(devices))
-        blank = _zeros_maker(desk, split, on_host=devices[0].platform == "cpu")
-        idle = collections.deque[Desk](maxlen=_IDLE_BYTES // nbytes(desk))
-        slots = self._slots(width)
-        return Program(compiled, blank, idle, self.runs.packing, whole, split, width, slots, runs_alone(lowered))
+        new_desk = _zeros_maker(desk, split, on_host=devices[0].platform == "cpu")
+        idle, slots = collections.deque[Desk](maxlen=_IDLE_BYTES // nbytes(desk)), self._slots(width)
+        return Program(compiled, new_desk, idle, self.runs.packing, whole, split, width, slots, runs_alone(lowered))
 
 
 def _zeros_maker(shapes: Any, sharding: Any, on_host: bool) -> Callable[[], Any]:

@@ -131,8 +131,9 @@ class Work:
         width, partial, tables = self.program.width, 0.0, [np.asarray(table) for table in rows]
         for lane, (old, new) in enumerate(zip(before, after, strict=True)):
             first, size = (old.chunk - self._first) * width, new.stored * width
-            filled = [table[lane, : new.stored] for table in tables]
-            self.program.packing.unpack(filled, self._columns, slice(first, first + size))
+            filled = [table[lane, : new.stored].reshape(size, table.shape[-1]) for table in tables]
+            for column, leaf in zip(self._columns, self.program.packing.unpack(filled), strict=True):
+                column[first : first + size] = leaf
             if not new.fresh:
                 so_far, last = self.rows(), first + size - 1
                 partial += max(so_far.nfev[last] / self.limits.max_evals, so_far.nit[last] / self.limits.max_iters)
