@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from ..core.algorithm import Algorithm, Population
-from ..core.arrays import choose, put, take
-from ..core.backend import materialize
+from ..core.arrays import choose, take
+from ..core.backend import only_if
 from ..core.context import Context
 from ..core.ranking import Fit
 from ..core.settings import count, number, one_of
@@ -77,11 +77,10 @@ class ED(Algorithm):
             keep = (phase != TASK) & (y >= ctx.low) & (y <= ctx.high)
             ctx, sample = ctx.sample(jnp.where(keep, y, ctx.low + fresh * ctx.width))
             trial, place = Population(sample.z, sample.fit), jnp.where(phase == TASK, worst, i)
-            old = take(members, place)
-            hired = (phase == TASK) | ((phase != STRUCTURE) & ~ctx.better(old.fit, trial.fit))
+            hired = (phase == TASK) | ((phase != STRUCTURE) & ~ctx.better(take(state.fit, place), trial.fit))
             leads = (phase == TASK) | ((hired | (phase == STRUCTURE)) & ~ctx.better(state.guide.fit, trial.fit))
-            members = put(members, place, materialize(choose(hired, trial, old)))
-            return Enterprise(*members, choose(leads, trial, state.guide)), ctx
+            guide = only_if(leads, lambda guide: choose(leads, trial, guide), state.guide)
+            return Enterprise(*members.replaced(place, trial, hired), guide), ctx
 
         return ctx.loop(jnp.where(phase == TASK, 1, size), size, turn, (state, ctx))
 

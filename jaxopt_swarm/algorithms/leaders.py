@@ -1,5 +1,7 @@
 """The frame that GWO and GJO share: a pack that moves without selection, behind a few leaders."""
 
+import functools
+import operator
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
@@ -8,7 +10,7 @@ from jax import Array, lax
 
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import choose, precedes, take
-from ..core.backend import scalar_loop
+from ..core.backend import only_if, scalar_loop
 from ..core.context import Context
 from ..core.random import Draws
 from ..core.ranking import Fit
@@ -26,11 +28,17 @@ def _offer(leaders: list[Population], pack: Population, ctx: Context) -> list[Po
     keys = lax.stop_gradient(ctx.keys(pack.fit))
 
     def offer(i: Array, records: list[Any]) -> list[Any]:
-        mine, behind, updated = take(keys, i), jnp.asarray(True), []
-        for record in records:
-            updated.append(choose(behind & precedes(mine, record[0]), (mine, i), record))
-            behind &= precedes(record[0], mine)
-        return updated
+        mine = take(keys, i)
+
+        def overwritten(records: list[Any]) -> list[Any]:
+            behind, updated = jnp.asarray(True), []
+            for record in records:
+                updated.append(choose(behind & precedes(mine, record[0]), (mine, i), record))
+                behind &= precedes(record[0], mine)
+            return updated
+
+        beats = [precedes(mine, record[0]) for record in records]
+        return only_if(functools.reduce(operator.or_, beats), overwritten, records)
 
     records = [(lax.stop_gradient(ctx.keys(leader.fit)), np.int32(-1)) for leader in leaders]
     records = scalar_loop(len(pack.x), offer, records)

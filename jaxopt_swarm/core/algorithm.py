@@ -5,8 +5,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from jax import Array
 
-from .arrays import choose, put, take
-from .backend import materialize
+from .arrays import choose, choose_members, put, take
+from .backend import materialize, only_if
 from .context import Context
 from .model import Model
 from .ranking import Fit
@@ -22,7 +22,11 @@ class Population(NamedTuple):
     def improved(self, ctx: Context, x: Array, fit: Fit, ties: bool = False) -> "Population":
         """Each member replaced by its trial where that is better, or with `ties`, not worse."""
         wins = ~ctx.better(self.fit, fit) if ties else ctx.better(fit, self.fit)
-        return choose(wins, Population(x, fit), self)
+        return choose_members(wins, Population(x, fit), self)
+
+    def replaced(self, i: Array, point: "Population", where: Array) -> "Population":
+        """With `point` as member i, if `where`."""
+        return only_if(where, lambda old: put(old, i, materialize(choose(where, point, take(old, i)))), self)
 
     def in_turn(
         self, ctx: Context, trial: Callable[[Array, "Population", Context], Array]
@@ -32,7 +36,8 @@ class Population(NamedTuple):
         def turn(i: Array, carry: tuple[Population, Context]) -> tuple[Population, Context]:
             members, ctx = carry
             ctx, sample = ctx.sample(trial(i, members, ctx))
-            return put(members, i, materialize(take(members, i).improved(ctx, sample.z, sample.fit))), ctx
+            better = ctx.better(sample.fit, take(members.fit, i))
+            return members.replaced(i, Population(sample.z, sample.fit), better), ctx
 
         return ctx.loop(len(self.x), len(self.x), turn, (self, ctx))
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .backend import filled, looping, materialize
+from .backend import LANES, filled, looping, materialize
 
 T = TypeVar("T")
 Keys = tuple[Array, ...]  # compared lexicographically, lowest first; never NaN
@@ -27,6 +27,21 @@ def choose(mask: Any, new: T, old: T) -> T:
             return a
         extra = max(jnp.ndim(a), jnp.ndim(b)) - jnp.ndim(mask)
         return jnp.where(lax.expand_dims(mask, range(-extra, 0)) if jnp.ndim(mask) else mask, a, b)
+
+    return jax.tree.map(where, new, old)
+
+
+def choose_members(mask: Array, new: T, old: T) -> T:
+    """`choose` between two populations. Rows of one or two vectors go flat, or LLVM would copy them entry by entry."""
+    rows = jax.tree.leaves(new)[0]
+    if rows.shape[1:] not in ((LANES,), (2 * LANES,)):
+        return choose(mask, new, old)
+    mask = materialize(mask)
+
+    def where(a: Array, b: Array) -> Array:
+        if a.ndim == 1:
+            return jnp.where(mask, a, b)
+        return materialize(jnp.where(jnp.repeat(mask, a.shape[1]), a.ravel(), b.ravel())).reshape(a.shape)
 
     return jax.tree.map(where, new, old)
 

@@ -38,6 +38,24 @@ def materialize(tree: T) -> T:
     return jax.tree.map(_BARRIER.bind, tree)
 
 
+_NEEDED = Primitive("needed")  # a condition as it is for one run on a CPU, and true anywhere else
+_NEEDED.def_impl(lambda condition: condition)
+_NEEDED.def_abstract_eval(lambda condition: condition)
+ad.defjvp(_NEEDED, None)
+batching.primitive_batchers[_NEEDED] = lambda *_: (np.True_, None)
+mlir.register_lowering(_NEEDED, lambda *_: [mlir.ir_constant(np.True_)])
+mlir.register_lowering(_NEEDED, lambda _, condition: [condition], "cpu")
+
+
+def only_if(needed: Array, update: Callable[[T], T], state: T) -> T:
+    """`update(state)`, which must change nothing unless `needed`.
+
+    A CPU branches around it, and so runs ahead on a guess instead of waiting for the values that decide.
+    A GPU and a `vmap` gain nothing from a branch, and get none.
+    """
+    return lax.cond(_NEEDED.bind(needed), update, lambda same: same, state)
+
+
 def by_device(on_cpu: Callable[..., T], elsewhere: Callable[..., T], *arguments: Any) -> T:
     """One of two ways to the same value, chosen when the program is lowered."""
     return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)

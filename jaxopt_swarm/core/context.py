@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from . import arrays
 from .arrays import Keys, choose, precedes, take
-from .backend import materialize
+from .backend import materialize, only_if
 from .checks import MAX_COUNT
 from .model import Model, Values
 from .random import Draws
@@ -258,16 +258,22 @@ class Context:
         def strict(fit: Fit) -> Keys:
             return (fit.violation, fit.f) if model.constraints else (fit.f,)
 
+        def row(i: Any) -> Sample:  # sliced from its own z, x need not be copied for the whole batch
+            point = take(plain, i)
+            return point if any(model.space.kinds) else point._replace(x=point.z[: model.dim])
+
+        all_wanted = where is None and failed is None
         ctx = self.update(
-            nfev=tally.nfev + counted.sum(dtype=np.int32),
-            answer=_improve(tally.answer, strict(tally.answer.fit), plain, strict(plain.fit)),
+            nfev=tally.nfev + (jnp.clip(self.remaining, 0, len(z)) if all_wanted else counted.sum(dtype=np.int32)),
+            answer=_improve(tally.answer, strict(tally.answer.fit), row, strict(plain.fit)),
         )
         if failed is not None:
             ctx = ctx.stop(failed)
         if tally.level is not None:
             ctx = ctx.update(level=lax.cond(tally.nfev == 0, self.scene.ranking.level, lambda _: tally.level, fit))
         if tally.guide is not None:
-            ctx = ctx.update(guide=_improve(tally.guide, ctx.keys(tally.guide[1]), (z, fit), ctx.keys(fit)))
+            guide = _improve(tally.guide, ctx.keys(tally.guide[1]), lambda i: take((z, fit), i), ctx.keys(fit))
+            ctx = ctx.update(guide=guide)
         return ctx, plain._replace(fit=fit)
 
     @property
@@ -304,8 +310,11 @@ def _first(batch: T) -> T:
     return jax.tree.map(lambda leaf: lax.index_in_dim(leaf, 0, keepdims=False), batch)
 
 
-def _improve(record: T, record_keys: Keys, batch: T, keys: Keys) -> T:
-    """The record, or the best of the batch if that is strictly better."""
-    both = (batch, keys)
-    best, best_keys = _first(both) if len(keys[0]) == 1 else take(both, arrays.argbest(keys))
-    return choose(precedes(best_keys, record_keys), best, record)
+def _improve(record: T, record_keys: Keys, pick: Callable[[Any], T], keys: Keys) -> T:
+    """The record, or the best of a batch if that is strictly better. `pick` takes one from the batch."""
+
+    def improved(record: T) -> T:
+        best = 0 if len(keys[0]) == 1 else arrays.argbest(keys)
+        return choose(precedes(take(keys, best), record_keys), pick(best), record)
+
+    return only_if(precedes(keys, record_keys)[0], improved, record) if len(keys[0]) == 1 else improved(record)
