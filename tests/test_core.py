@@ -7,7 +7,7 @@ import pytest
 from scipy import cluster, optimize, stats
 
 import jaxopt_swarm as js
-from jaxopt_swarm.core import arrays, groups, linalg, qp, splitmix, trigonometry
+from jaxopt_swarm.core import arrays, backend, groups, linalg, qp, splitmix, trigonometry
 from jaxopt_swarm.core.random import Draws
 
 SIZE = 50_000
@@ -115,6 +115,23 @@ def test_counting_and_compacting(size):
     mask = np.random.default_rng(size).random(size) < 0.6
     np.testing.assert_array_equal(arrays.running_count(jnp.asarray(mask)), mask.cumsum())
     np.testing.assert_array_equal(groups.compact(jnp.asarray(mask), 40), [*np.flatnonzero(mask), *[size] * 40][:40])
+
+
+@pytest.mark.parametrize("shape", [(5, 8), (5, 16), (1, 16), (5, 3)])
+def test_choosing_rows(shape):
+    mask, new = np.array([True, False, False, True, True]), np.random.default_rng(0).normal(size=shape)
+    old = np.arange(5.0 * shape[1]).reshape(5, -1)
+    assert (jax.jit(arrays.choose_rows)(mask, new, old) == np.where(mask[:, None], new, old)).all()
+
+
+def test_only_one_run_on_a_cpu_skips_an_update():
+    def doubled(x):  # against the rule, it also changes what needs no change, and so shows what ran
+        return backend.only_if(x > 0, lambda x: 2 * x, x)
+
+    x, skipping = jnp.array([-1.0, 3.0]), jax.default_backend() == "cpu"
+    assert [jax.jit(doubled)(one) for one in x] == [-1 if skipping else -2, 6]
+    assert jax.jit(jax.vmap(doubled))(x).tolist() == [-2, 6]
+    assert jax.grad(doubled)(3.0) == 2
 
 
 @pytest.mark.parametrize("inner", [1, 8, 9, 16, 30, 70])

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from jax import Array
 
-from .arrays import choose, choose_members, put, take
+from .arrays import choose, choose_rows, put, take
 from .backend import materialize, only_if
 from .context import Context
 from .model import Model
@@ -22,7 +22,7 @@ class Population(NamedTuple):
     def improved(self, ctx: Context, x: Array, fit: Fit, ties: bool = False) -> "Population":
         """Each member replaced by its trial where that is better, or with `ties`, not worse."""
         wins = ~ctx.better(self.fit, fit) if ties else ctx.better(fit, self.fit)
-        return choose_members(wins, Population(x, fit), self)
+        return Population(choose_rows(wins, x, self.x), choose(wins, fit, self.fit))
 
     def replaced(self, i: Array, point: "Population", where: Array) -> "Population":
         """With `point` as member i, if `where`."""

@@ -31,19 +31,12 @@ def choose(mask: Any, new: T, old: T) -> T:
     return jax.tree.map(where, new, old)
 
 
-def choose_members(mask: Array, new: T, old: T) -> T:
-    """`choose` between two populations. Rows of one or two vectors go flat, or LLVM would copy them entry by entry."""
-    rows = jax.tree.leaves(new)[0]
-    if rows.shape[1:] not in ((LANES,), (2 * LANES,)):
+def choose_rows(mask: Array, new: Array, old: Array) -> Array:
+    """`choose` for points. Rows of one or two vectors go flat, or LLVM would copy them entry by entry."""
+    if new.shape != old.shape or new.shape not in ((mask.size, LANES), (mask.size, 2 * LANES)):
         return choose(mask, new, old)
-    mask = materialize(mask)
-
-    def where(a: Array, b: Array) -> Array:
-        if a.ndim == 1:
-            return jnp.where(mask, a, b)
-        return materialize(jnp.where(jnp.repeat(mask, a.shape[1]), a.ravel(), b.ravel())).reshape(a.shape)
-
-    return jax.tree.map(where, new, old)
+    flat = jnp.where(jnp.repeat(materialize(mask), new.shape[1]), new.ravel(), old.ravel())
+    return materialize(flat).reshape(new.shape)
 
 
 def clip(x: Array, low: Any, high: Any) -> Array:

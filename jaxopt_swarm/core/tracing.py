@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from jax.extend import core, linear_util
 
-from .products import with_sums
+from .sums import with_sums
 
 
 def _digest(value: Any) -> Hashable:
@@ -84,9 +84,9 @@ class Traced:
         return jax.core.eval_jaxpr(jaxpr, [], *captured, *jax.tree.leaves(arguments))
 
     def summing(self) -> "Traced":
-        """With its small matrix products as sums."""
+        """With its small products and short sums rewritten for a CPU."""
         twin = copy.copy(self)
-        twin._summing = "dot_general" in self.primitives
+        twin._summing = not self.primitives.isdisjoint({"dot_general", "reduce_sum", "reduce_prod"})
         return twin
 
     @functools.cached_property

@@ -34,7 +34,7 @@ class Job:
     spare: int = dataclasses.field(default=0, metadata={"static": True})  # fixed coordinates added to each point
 
     def for_device(self) -> "Job":
-        """On a CPU small matrix products are sums, and short points fill whole vectors if the algorithm allows it."""
+        """On a CPU small products and sums are rewritten, and short points fill whole vectors where allowed."""
         if jax.default_backend() != "cpu":
             return self
         model, allowed = self.model, vars(type(self.algorithm)).get("coordinatewise")

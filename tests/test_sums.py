@@ -1,4 +1,4 @@
-"""On a CPU the small matrix products of an objective become sums."""
+"""On a CPU the small matrix products of an objective become sums, and its short sums fill whole vectors."""
 
 import jax
 import jax.numpy as jnp
@@ -41,6 +41,29 @@ def test_inside_loops_and_branches():
 @pytest.mark.parametrize("matrix", [np.ones((30, 30)), np.ones((3, 3), np.int8)], ids=["large", "integer"])
 def test_other_products_stay(matrix):
     assert rewritten(jnp.matmul, matrix, matrix[0])[1] == 1
+
+
+@pytest.mark.parametrize("size", [8, 9, 15, 17, 24, 30, 31, 33])
+def test_a_short_sum_takes_each_term_once(size):
+    def totals(x):
+        return jnp.stack([x.sum(), x.prod(), jnp.cos(x).sum(), jnp.outer(x, x[:2]).sum(0)[0]])
+
+    x = np.random.default_rng(size).uniform(0.5, 1.5, size)
+    traced, captured = trace(totals, x)
+    summing = jax.jit(jax.vmap(lambda x: traced.summing()(captured, x)[0]))
+    spoilt = np.where(np.eye(size), np.inf, x)  # also where the last two vectors overlap
+    values = summing(np.vstack([x, spoilt]))
+    np.testing.assert_allclose(values[0], [x.sum(), x.prod(), np.cos(x).sum(), x.sum() * x[0]], rtol=1e-14)
+    assert (values[1:, :2] == np.inf).all() and np.isnan(values[1:, 2]).all()
+
+
+def test_a_short_sum_is_folded_and_keeps_its_gradient():
+    x = np.linspace(0.5, 1.5, 30)
+    traced, captured = trace(lambda x: (x**2).sum() + x.prod(), x)
+    folded = jax.jit(lambda x: traced.summing()(captured, x)[0])
+    reductions = [line for line in folded.lower(x).as_text().splitlines() if "hlo.reduce" in line]
+    assert len(reductions) == 2 and all("(tensor<8xf64>" in line for line in reductions)
+    np.testing.assert_allclose(jax.jit(jax.grad(folded))(x), 2 * x + x.prod() / x, rtol=1e-14)
 
 
 def test_without_jit():
