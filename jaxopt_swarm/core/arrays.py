@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .backend import LANES, filled, looping, materialize
+from .backend import LANES, VECTORISES_MORE, filled, looping, materialize
 
 T = TypeVar("T")
 Keys = tuple[Array, ...]  # compared lexicographically, lowest first; never NaN
@@ -33,7 +33,7 @@ def choose(mask: Any, new: T, old: T) -> T:
 
 def choose_rows(mask: Array, new: Array, old: Array) -> Array:
     """`choose` for points. Rows of one or two vectors go flat, or LLVM would copy them entry by entry."""
-    if new.shape != old.shape or new.shape not in ((mask.size, LANES), (mask.size, 2 * LANES)):
+    if not (VECTORISES_MORE and new.shape == old.shape in ((mask.size, LANES), (mask.size, 2 * LANES))):
         return choose(mask, new, old)
     flat = jnp.where(jnp.repeat(materialize(mask), new.shape[1]), new.ravel(), old.ravel())
     return materialize(flat).reshape(new.shape)

@@ -12,7 +12,7 @@ from jax.interpreters import ad, batching, mlir
 T = TypeVar("T")
 
 FUSES_LOOPS = jax.__version_info__ >= (0, 12)  # the CPU backend makes one kernel of a whole loop
-VECTOR_SINES = jax.__version_info__ >= (0, 12)  # before, it calls the C library for each sine and cosine
+VECTORISES_MORE = jax.__version_info__ >= (0, 12, 1)  # sines, cosines, and loops that repeat each entry of a mask
 LANES = 8  # of a CPU's vectors. The remainder of a short row that fills none costs as much as all the rest.
 
 

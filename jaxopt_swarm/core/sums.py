@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend import core
 
-from .backend import LANES, VECTOR_SINES, materialize
+from .backend import LANES, VECTORISES_MORE, materialize
 
 _MOST_TERMS = 512  # at one point. With more, a library that takes the whole population at once wins.
 _UNROLLED_TERMS = 20  # LLVM unrolls a sum this short, and vectorises across its neighbours
@@ -55,7 +55,7 @@ def _lengths_to_fold(jaxpr: Any) -> range:
     """From four vectors on, LLVM vectorises a remainder itself. Below two, only a sine costs enough to matter."""
     if not any(e.primitive in (lax.sin_p, lax.cos_p) and e.outvars[0].aval.size > LANES for e in jaxpr.eqns):
         return range(2 * LANES, 4 * LANES)
-    return range(LANES, 4 * LANES) if VECTOR_SINES else range(0)
+    return range(LANES, 4 * LANES) if VECTORISES_MORE else range(0)
 
 
 def _is_short_reduction(equation: Any, lengths: range) -> bool:
