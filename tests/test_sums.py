@@ -7,6 +7,7 @@ import pytest
 from jax import lax
 
 import jaxopt_swarm as js
+from jaxopt_swarm.core.sums import with_sums
 from jaxopt_swarm.core.tracing import trace
 
 
@@ -64,6 +65,11 @@ def test_a_short_sum_is_folded_and_keeps_its_gradient():
     reductions = [line for line in folded.lower(x).as_text().splitlines() if "hlo.reduce" in line]
     assert len(reductions) == 2 and all("(tensor<8xf64>" in line for line in reductions)
     np.testing.assert_allclose(jax.jit(jax.grad(folded))(x), 2 * x + x.prod() / x, rtol=1e-14)
+
+
+def test_a_function_with_nothing_to_rewrite_stays_the_same_object():
+    jaxpr = jax.make_jaxpr(lambda x: lax.cond(x[0] > 0, jnp.sum, lambda x: jnp.where(x > 1, x, 0).sum(), x))(np.ones(5))
+    assert with_sums(jaxpr) is jaxpr
 
 
 def test_without_jit():

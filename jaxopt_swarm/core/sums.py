@@ -6,6 +6,8 @@ A short sum would take the terms past its last whole vector one by one, which ca
 
 import functools
 import math
+import operator
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -74,7 +76,8 @@ def _calling(function: Any, equation: Any) -> Any:
 
 def _rewritten(equation: Any, lengths: range) -> Any:
     if equation.primitive.name in _NESTING:
-        return equation.replace(params={name: with_sums(value) for name, value in equation.params.items()})
+        params = {name: with_sums(value) for name, value in equation.params.items()}
+        return equation if _same(params.values(), equation.params.values()) else equation.replace(params=params)
     if _is_small_product(equation):
         return _calling(functools.partial(_summed, dimensions=equation.params["dimension_numbers"]), equation)
     if _is_short_reduction(equation, lengths):
@@ -82,11 +85,19 @@ def _rewritten(equation: Any, lengths: range) -> Any:
     return equation
 
 
+def _same(new: Iterable[Any], old: Iterable[Any]) -> bool:
+    return all(map(operator.is_, new, old))
+
+
 def with_sums(jaxpr: Any) -> Any:
-    """Also takes the parameters of a primitive, and leaves those that hold no jaxpr as they are."""
+    """Also takes the parameters of a primitive. What needs no change stays the same object, which JAX's caches know."""
     if isinstance(jaxpr, core.Jaxpr):
         lengths = _lengths_to_fold(jaxpr)
-        return jaxpr.replace(eqns=[_rewritten(equation, lengths) for equation in jaxpr.eqns])
+        equations = [_rewritten(equation, lengths) for equation in jaxpr.eqns]
+        return jaxpr if _same(equations, jaxpr.eqns) else jaxpr.replace(eqns=equations)
     if isinstance(jaxpr, core.ClosedJaxpr):
-        return jaxpr.replace(jaxpr=with_sums(jaxpr.jaxpr))
-    return tuple(map(with_sums, jaxpr)) if type(jaxpr) is tuple else jaxpr
+        inner = with_sums(jaxpr.jaxpr)
+        return jaxpr if inner is jaxpr.jaxpr else jaxpr.replace(jaxpr=inner)
+    if type(jaxpr) is tuple and not _same(branches := tuple(map(with_sums, jaxpr)), jaxpr):
+        return branches
+    return jaxpr
