@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import time
 import timeit
 from typing import Any
 
@@ -38,16 +37,13 @@ def designs(page: Page) -> None:
         goal, counted = within(problem, 1e-8), peers.Counted(problem)
         plain = js.minimize(problem, runs=50, max_evals=budget, seed=SEED)
         many = js.minimize(problem, runs=10_000, max_evals=budget, seed=SEED + 1, target=goal)
-        peers.best_values(peers.slsqp_restarts, counted, 1, budget, goal)  # compiles
+        wins = [int((peers.best_values(rival, counted, 50, budget, goal) <= goal).sum()) for rival in rivals]
+        slsqp = functools.partial(peers.best_values, peers.slsqp_restarts, counted, 50, budget, goal)
         front_door = functools.partial(js.minimize, problem, runs=50, max_evals=budget, seed=SEED, target=goal)
         compiled = js.compile_runs(problem, runs=50, max_evals=budget, seed=SEED, target=goal)
-        ours, times, wins = [min(timeit.repeat(solve, number=1, repeat=9)) for solve in (front_door, compiled)], [], []
-        for rival in rivals:
-            started = time.perf_counter()
-            wins.append(int((peers.best_values(rival, counted, 50, budget, goal) <= goal).sum()))
-            times.append(time.perf_counter() - started)
+        theirs, *ours = (min(timeit.repeat(solve, number=1, repeat=9)) for solve in (slsqp, front_door, compiled))
         assert plain.about is not None
-        speed = [*(f"{times[0] / seconds:.0f}x" for seconds in ours), f"{plain.about.compile_time:.1f}"]
+        speed = [*(f"{theirs / seconds:.0f}x" for seconds in ours), f"{plain.about.compile_time:.1f}"]
         single = js.minimize(problem, runs=50, max_evals=budget, seed=SEED, dtype="float32").summary()["median"]
         counts = solved(plain, goal), solved(many, goal), int(np.median(many.nfev))
         rows.append([name, budget, *counts, *wins, *speed, f"{single / within(problem, 0) - 1:.0e}"])
