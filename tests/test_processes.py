@@ -50,6 +50,26 @@ else:  # a failure in one process reaches the other, which would otherwise wait 
     except (ZeroDivisionError, RuntimeError) as error:
         assert ("Another process" in str(error)) == (jax.process_index() == 1)
 """
+MESHES = """
+import jax, jax.numpy as jnp, numpy as np, pytest, jaxopt_swarm as js
+bowl = lambda x, a: jnp.sum(jnp.where(x > a, x - a, 0.0) + (x - a) ** 2) + a
+problem = js.Problem(bowl, [(-5, 5)] * 5, args=0.5)
+each = jax.vmap(lambda a: js.run(problem.replace(args=a), "de", js.run_key(0), max_evals=6000).fun)
+lowest, automatic = np.arange(4.0), (jax.sharding.AxisType.Auto,)
+for axis in "xy":  # the program for one mesh must not serve the next
+    mesh, split = jax.make_mesh((2,), (axis,)), jax.P(axis)
+    loads = jax.device_put(lowest, jax.NamedSharding(mesh, split))
+    spread = jax.jit(jax.shard_map(each, mesh=mesh, in_specs=split, out_specs=split, check_vma=False))
+    np.testing.assert_allclose(spread(loads), lowest, atol=1e-3)
+with pytest.raises(ValueError, match="Put jax.shard_map"):
+    each(loads)
+with pytest.raises(ValueError, match="NumPy copies"):
+    js.minimize(problem.replace(args=loads.sum()), "de")
+with jax.set_mesh(mesh):
+    np.testing.assert_allclose(js.minimize(problem, "de", runs=3, max_evals=6000).fun, 0.5, atol=1e-3)
+by_xla = jax.NamedSharding(jax.make_mesh((2,), ("x",), automatic), jax.P("x"))
+np.testing.assert_allclose(jax.jit(each, out_shardings=by_xla)(jax.device_put(lowest, by_xla)), lowest, atol=1e-3)
+"""
 
 
 def wait_for(condition, process):
@@ -186,6 +206,11 @@ def test_devices_and_processes_give_the_same_bits(python, environment, tmp_path)
             with np.load(tmp_path / f"{name}.npz") as found:
                 assert found["devices"] == devices
                 assert all(np.array_equal(found[field], expected[field]) for field in ("x", "nfev", "history"))
+
+
+def test_the_callers_own_meshes_work_or_name_the_cure(python):
+    outcome = python("-c", MESHES, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
+    assert outcome.returncode == 0, outcome.stderr
 
 
 def test_large_linear_algebra_in_the_objective_does_not_deadlock(python):

@@ -66,6 +66,8 @@ class Traced:
 
     def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
         self._jaxpr, self._summing = jaxpr, False
+        # Equations that were traced on one mesh of devices run on no other.
+        self._meshes = jax.sharding.get_abstract_mesh(), *(var.aval.sharding.mesh for var in jaxpr.invars)
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
         self.primitives: set[str] = set()
         self.content = _content(jaxpr, self.primitives)
@@ -77,7 +79,9 @@ class Traced:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Traced) and (self._summing, self.content) == (other._summing, other.content)
+        if not isinstance(other, Traced):
+            return False
+        return (self._summing, self._meshes, self.content) == (other._summing, other._meshes, other.content)
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
         jaxpr = self._with_sums if self._summing else self._jaxpr

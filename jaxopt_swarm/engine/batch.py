@@ -10,6 +10,7 @@ from ..core import checks
 from ..core.blackbox import BlackBox
 from ..core.random import seed_words
 from .job import Job
+from .meshes import meshes, own_layout
 from .program import cores, plan
 from .result import Result, Status
 from .seats import seat
@@ -48,7 +49,12 @@ class Batch:
         width = width or self._plan.default_width(self.total, devices)
         self._plan.check_memory(self.total, width, min(self.threads, self.total), devices[0])
         self._inputs = inputs.unseeded()[0]
-        self._load(width, devices)
+        try:
+            self._load(width, devices)
+        except Exception as error:
+            if meshes(self._inputs):
+                error.add_note("The problem holds arrays that lie on a mesh of devices. Give it NumPy copies of them.")
+            raise
         self.compile_time = time.perf_counter() - started
 
     def _load(self, width: int, devices: list[Any]) -> None:
@@ -62,6 +68,7 @@ class Batch:
         work = Work(self.program, (self._arguments, seed_words(seed)), self.total, self.limits, self.box, self.threads)
         return work.run(progress), work.rows()
 
+    @own_layout()
     def solve(self, seed: int, progress: bool | None) -> tuple[Result, BaseException | None]:
         """The rows of all runs; or, with what ended the work early, of those that had begun."""
         if self.box is None:

@@ -11,9 +11,11 @@ from ..core.problem import Problem
 from .batch import Batch
 from .design import Inspector
 from .job import as_algorithm, check_options, prepare
+from .meshes import own_layout
 from .result import About, Result
 
 
+@own_layout()
 def compile_runs(
     problem: Problem,
     algorithm: Any = None,

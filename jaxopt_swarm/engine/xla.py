@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.algorithm import Algorithm
 from ..core.backend import FUSES_LOOPS, identity, materialize
+from .meshes import meshes, split_by_xla
 
 CACHED_PROGRAMS = 128
 
@@ -52,7 +53,9 @@ def compile_lowered(lowered: Any, platform: str, dim: int) -> Any:
 def _fuse_producer(ctx: Any, value: Any) -> list[Any]:
     """A caller compiles its own program, so this changes our function in it as soon as that has been lowered."""
     call, context = value.owner, ctx.module_context
-    if getattr(call, "name", "") == "func.call" and not context.lowering_parameters.for_export:  # not StableHLO then
+    # A kernel is not StableHLO, and cannot hold what XLA adds when it splits a program.
+    allowed = not (context.lowering_parameters.for_export or split_by_xla(context.axis_context))
+    if allowed and getattr(call, "name", "") == "func.call":
         name = call.attributes["callee"].value
         if name.startswith("fusable"):
             _module(context.module, name).fuse()
@@ -79,4 +82,12 @@ def cached_jit(function: Callable[..., Any], dim: int, *arguments: Any, **static
     # Only the outermost jit may carry compiler options. Inside another, even a constant's copy is a tracer.
     outermost = not any(isinstance(leaf, jax.core.Tracer) for leaf in (*leaves, materialize(np.int32(0))))
     options = compiler_options(jax.default_backend(), dim) if outermost else {}
-    return _jitted(function, tree, tuple(static.items()), tuple(options.items()))(*leaves)
+    try:
+        return _jitted(function, tree, tuple(static.items()), tuple(options.items()))(*leaves)
+    except Exception as error:
+        if any(mesh.explicit_axes for mesh in meshes(leaves)):  # JAX cannot infer the sharding of a gather
+            error.add_note(
+                "js.run, js.init and js.advance do not support a mesh with Explicit axes, the default of "
+                "jax.make_mesh. Put jax.shard_map(..., check_vma=False) around the call, or use Auto axes."
+            )
+        raise

@@ -10,6 +10,7 @@ from ..core import checks
 from ..engine.display import table
 from ..engine.family import share
 from ..engine.job import as_algorithm
+from ..engine.meshes import own_layout
 from ..engine.minimize import compile_runs
 
 FUNCTIONS = tuple(f"f{i}" for i in range(1, 14))
@@ -52,6 +53,7 @@ class Audit:
         )
 
 
+@own_layout()
 def audit(
     algorithm: Any,
     *,

@@ -16,6 +16,7 @@ from ..core.problem import Problem
 from ..core.settings import Settings
 from ..engine.family import share
 from ..engine.job import as_algorithm, check_options
+from ..engine.meshes import own_layout
 from ..engine.minimize import compile_runs
 from ..engine.threads import compiled_ahead
 from ..engine.workers import progress_bar
@@ -219,6 +220,7 @@ class Study:
             )
         return found
 
+    @own_layout()
     def run(
         self, out: str | Path | None = None, *, overwrite: bool = False, progress: bool | None = None
     ) -> "Comparison":

@@ -16,6 +16,7 @@ from ..core.problem import Problem, as_leaf
 from ..core.ranking import FeasibleFirst
 from ..engine.batch import Batch
 from ..engine.job import as_algorithm, check_options, prepare
+from ..engine.meshes import own_layout
 from ..engine.minimize import deliver, describe
 from ..engine.result import Result
 from ..engine.threads import compiled_ahead
@@ -182,6 +183,7 @@ def _checked_group(
     return functools.partial(Batch, job, box, swept=swept, settings=len(next(iter(values.values()))))
 
 
+@own_layout()
 def sweep(
     problem: Problem,
     algorithm: Any,
