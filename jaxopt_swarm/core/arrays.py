@@ -16,7 +16,7 @@ from .backend import LANES, VECTORISES_MORE, filled, looping, materialize
 T = TypeVar("T")
 Keys = tuple[Array, ...]  # compared lexicographically, lowest first; never NaN
 
-_ALL_PAIRS_LIMIT = 256  # above this many values a sort is faster
+ALL_PAIRS_LIMIT = 256  # above this many values a sort is faster
 
 
 def choose(mask: Any, new: T, old: T) -> T:
@@ -102,7 +102,7 @@ def argbest(keys: Keys) -> Array:
 def rank(keys: Keys) -> Array:
     """Each entry's place, 0 for the lowest. Ties keep their order."""
     size = len(keys[0])
-    if size > _ALL_PAIRS_LIMIT:
+    if size > ALL_PAIRS_LIMIT:
         return _inverse(order(keys))
     keys = materialize(tuple(map(_as_integers, lax.stop_gradient(keys))))
     keys = tuple(filled(key, np.iinfo(key.dtype).max) for key in keys)
@@ -116,7 +116,7 @@ def rank(keys: Keys) -> Array:
 def order(keys: Keys) -> Array:
     """The indices from the lowest entry to the highest. Ties keep their order."""
     size = len(keys[0])
-    if size > _ALL_PAIRS_LIMIT:
+    if size > ALL_PAIRS_LIMIT:
         return lax.sort((*lax.stop_gradient(keys), lax.iota(np.int32, size)), num_keys=len(keys))[-1]
     return _inverse(rank(keys))
 
@@ -128,6 +128,6 @@ def holder(places: Array, place: Any) -> Array:
 
 def _inverse(permutation: Array) -> Array:
     index = lax.iota(np.int32, len(permutation))
-    if len(permutation) > _ALL_PAIRS_LIMIT:
+    if len(permutation) > ALL_PAIRS_LIMIT:
         return index.at[permutation].set(index, unique_indices=True)
     return materialize(holder(filled(permutation, -1), index[:, None]))

@@ -12,7 +12,7 @@ from jax import Array, lax
 from .arrays import put, take
 from .backend import FUSES_LOOPS, LANES, by_device, filled, materialize
 
-_LIBRARY_SIZE = 64 if FUSES_LOOPS else 20  # the side from which a library wins
+LIBRARY_SIZE = 64 if FUSES_LOOPS else 20  # the side from which a library wins
 _matmul = functools.partial(jnp.matmul, precision="highest")
 
 
@@ -42,7 +42,7 @@ def _blocked_product(a: Array, b: Array) -> Array:
 def dot(a: Array, b: Array) -> Array:
     """`a @ b` for vectors and matrices, at full precision on every device."""
     a, b = materialize((a, b))
-    if a.size * (b.shape[1] if b.ndim == 2 else 1) >= _LIBRARY_SIZE**3:
+    if a.size * (b.shape[1] if b.ndim == 2 else 1) >= LIBRARY_SIZE**3:
         return _matmul(a, b)
     if b.ndim == 1:
         return materialize((a * b).sum(-1))
@@ -72,4 +72,4 @@ def cholesky(matrix: Array) -> Array:
         # `triu` stores it by rows. Left by columns, it would be transposed twice in every step that keeps it.
         return jnp.triu(materialize(lax.linalg.cholesky(matrix, symmetrize_input=False).T))
 
-    return by_device(_cholesky_by_columns, library, matrix) if len(matrix) < _LIBRARY_SIZE else library(matrix)
+    return by_device(_cholesky_by_columns, library, matrix) if len(matrix) < LIBRARY_SIZE else library(matrix)

@@ -99,8 +99,5 @@ class Model:
             f, g, h = jnp.split(rows, [1, 1 + self.signature.g.size], 1)
             return Values(self.signature.sign * f[:, 0], g, h), done, failed
         keys = None if key is None else jax.random.split(key, len(x))
-        at = self.guarded_values if guarded else self.values
-        # Before JAX 0.12, two batched LAPACK calls at once can deadlock the CPU backend's thread pool.
-        alone = self.function.factorizes and jax.__version_info__ < (0, 12) and jax.default_backend() == "cpu"
-        values = lax.map(lambda point: at(*point), (x, keys)) if alone else jax.vmap(at)(x, keys)
+        values = self.function.over_rows(self.guarded_values if guarded else self.values, x, keys)
         return Values(*(lax.optimization_barrier(part) if part.size else part for part in values)), wanted, None

@@ -7,14 +7,20 @@ changed captured value cannot give a stale answer, and no cache keeps the functi
 import copy
 import functools
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend import core, linear_util
 
-from .sums import with_sums
+from . import rewrites
+
+T = TypeVar("T")
+
+FACTORIZATIONS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
 
 
 def _digest(value: Any) -> Hashable:
@@ -27,7 +33,7 @@ def _digest(value: Any) -> Hashable:
     return array.dtype.name, array.shape, data if len(data) <= 16 else hashlib.sha256(data).digest()
 
 
-def _parameter(value: Any, primitives: set[str]) -> Hashable:
+def _parameter(value: Any, primitives: Counter[str]) -> Hashable:
     if isinstance(value, core.ClosedJaxpr):
         return _content(value.jaxpr, primitives), tuple(map(_digest, value.consts))
     if isinstance(value, core.Jaxpr):
@@ -37,8 +43,8 @@ def _parameter(value: Any, primitives: set[str]) -> Hashable:
     return value if isinstance(value, Hashable) else repr(value)
 
 
-def _content(jaxpr: Any, primitives: set[str]) -> Hashable:
-    """Everything that decides what `jaxpr` computes. Adds the primitives met to `primitives`."""
+def _content(jaxpr: Any, primitives: Counter[str]) -> Hashable:
+    """Everything that decides what `jaxpr` computes. Counts the primitives met in `primitives`."""
     numbers: dict[Any, int] = {}
 
     def name(atom: Any) -> Hashable:
@@ -48,7 +54,7 @@ def _content(jaxpr: Any, primitives: set[str]) -> Hashable:
 
     parts: list[Hashable] = [(name(var), var.aval.str_short()) for var in (*jaxpr.constvars, *jaxpr.invars)]
     for equation in jaxpr.eqns:
-        primitives.add(equation.primitive.name)
+        primitives[equation.primitive.name] += 1
         rule = equation.primitive.name.startswith("custom_")
         parameters = tuple(
             (key, _parameter(value, primitives))
@@ -61,18 +67,29 @@ def _content(jaxpr: Any, primitives: set[str]) -> Hashable:
     return (*parts, *map(name, jaxpr.outvars))
 
 
+def _may_deadlock(primitives: Counter[str]) -> bool:
+    """Before JAX 0.12, two batched LAPACK calls at once can deadlock the CPU backend's thread pool."""
+    old_cpu = jax.__version_info__ < (0, 12) and jax.default_backend() == "cpu"
+    return old_cpu and not FACTORIZATIONS.isdisjoint(primitives)
+
+
+def _one_by_one(at: Callable[..., T], rows: tuple[Any, ...]) -> T:
+    return lax.map(lambda row: at(*row), rows)
+
+
 class Traced:
     """`function(x, *rest)`, to be called as `traced(captured, x, *rest)`; it returns a list of arrays."""
 
     def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
-        self._jaxpr, self._summing = jaxpr, False
+        self._jaxpr = jaxpr
+        self._forms: frozenset[str] | None = None  # on a CPU, the primitives that a batch may compute otherwise
         # Equations that were traced on one mesh of devices run on no other.
         self._meshes = jax.sharding.get_abstract_mesh(), *(var.aval.sharding.mesh for var in jaxpr.invars)
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
-        self.primitives: set[str] = set()
+        self.primitives: Counter[str] = Counter()
         self.content = _content(jaxpr, self.primitives)
-        if {"custom_jvp_call", "custom_vjp_call"} & self.primitives and self.jacobian:
-            self.content = self.content, _content(self._differentiate(self.jacobian).jaxpr, set())
+        if {"custom_jvp_call", "custom_vjp_call"} & self.primitives.keys() and self.jacobian:
+            self.content = self.content, _content(self._differentiate(self.jacobian).jaxpr, Counter())
         self._hash = hash(self.content)
 
     def __hash__(self) -> int:
@@ -81,25 +98,33 @@ class Traced:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Traced):
             return False
-        return (self._summing, self._meshes, self.content) == (other._summing, other._meshes, other.content)
+        return (self._forms, self._meshes, self.content) == (other._forms, other._meshes, other.content)
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
-        jaxpr = self._with_sums if self._summing else self._jaxpr
+        jaxpr = self._jaxpr if self._forms is None else self._rewritten
         return jax.core.eval_jaxpr(jaxpr, [], *captured, *jax.tree.leaves(arguments))
 
-    def summing(self) -> "Traced":
-        """With its small products and short sums rewritten for a CPU."""
+    def for_cpu(self, own_options: bool = True) -> "Traced":
+        """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""
         twin = copy.copy(self)
-        twin._summing = not self.primitives.isdisjoint({"dot_general", "reduce_sum", "reduce_prod"})
+        twin._forms = frozenset(self.primitives.keys() & (rewrites.IN_A_BATCH if own_options else rewrites.ANYWHERE))
         return twin
 
-    @functools.cached_property
-    def _with_sums(self) -> Any:  # only once it is called, which a cached program's is not
-        return with_sums(self._jaxpr)
+    def over_rows(self, at: Callable[..., T], *rows: Any) -> T:
+        """`vmap(at)(*rows)`, for an `at` that calls this function."""
+        if not self._forms:
+            return _one_by_one(at, rows) if _may_deadlock(self.primitives) else jax.vmap(at)(*rows)
+        closed, shapes = jax.make_jaxpr(jax.vmap(at), return_shape=True)(*rows)
+        forms = {name: rewrites.IN_A_BATCH[name] for name in self._forms}
+        closed, left = rewrites.rewrite(closed, forms, self.primitives), Counter[str]()
+        _content(closed.jaxpr, left)
+        if _may_deadlock(left):
+            return _one_by_one(at, rows)
+        return jax.tree.unflatten(jax.tree.structure(shapes), core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows)))
 
-    @property
-    def factorizes(self) -> bool:
-        return bool(self.primitives & {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"})
+    @functools.cached_property
+    def _rewritten(self) -> Any:  # only once it is called, which a cached program's is not
+        return rewrites.rewrite(self._jaxpr, rewrites.AT_A_POINT, self.primitives)
 
     def _differentiate(self, mode: Callable[..., Any]) -> Any:
         return jax.make_jaxpr(mode(lambda *arguments: self(*arguments), argnums=1))(*self._example)

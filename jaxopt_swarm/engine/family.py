@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from ..core.model import Model
 from ..core.splitmix import abstract_key
-from ..core.tracing import trace
+from ..core.tracing import FACTORIZATIONS, trace
 
 _MOST_MEMBERS = 16
 
@@ -19,7 +19,7 @@ _MOST_MEMBERS = 16
 def _plain(model: Model) -> bool:
     """Others may lack derivatives or split the loop into kernels, and would pass that on to the family."""
     risky = ("callback", "while", "custom_", "sort")
-    if model.function is None or model.function.factorizes:
+    if model.function is None or model.function.primitives.keys() & FACTORIZATIONS:
         return False
     return not any(word in name for name in model.function.primitives for word in risky)
 

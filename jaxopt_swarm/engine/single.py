@@ -97,7 +97,7 @@ def _in_turn_on_cpu(function: Callable[..., Result], together: Callable[[], bool
 
 
 def _plain_run(job: Job, key: Array) -> Result:
-    leaves, tree = jax.tree.flatten((job.for_device(), fast_key(key)))
+    leaves, tree = jax.tree.flatten((job.for_device(own_options=False), fast_key(key)))
     whole = jax.jit(lambda *leaves: _whole_run(*jax.tree.unflatten(tree, leaves)), inline=True)
     if job.model.function is None:
         return whole(*leaves)

@@ -1,0 +1,75 @@
+"""`sin` and `cos`, faster than XLA's own. The error is below two units in the last place plus 1e-35 |x|."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from ..backend import LANES, VECTORISES_MORE, filled, materialize
+
+_REACH = 2.0**40  # up to here the quarter turns fit two numbers of 20 bits, whose products with 33 bits are exact
+_HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
+_HIGH = Fraction(round(_HALF_PI * 2**32), 2**32)
+_MIDDLE = Fraction(round((_HALF_PI - _HIGH) * 2**65), 2**65)
+_PARTS = float(_HIGH), float(_MIDDLE), float(_HALF_PI - _HIGH - _MIDDLE)
+
+
+def _reduced(x: Array) -> tuple[Array, Array]:
+    """Cody and Waite's reduction: x = n pi/2 + r, with |r| up to pi/4."""
+    high, middle, low = _PARTS
+    n = jnp.round(x * (2 / math.pi))
+    many = jnp.round(x * (2 / math.pi / 2**20)) * 2**20
+    few = n - many
+    exact = x - many * high - few * high - many * middle
+    rounded = exact - few * middle
+    return n, rounded + ((exact - rounded) - few * middle - n * low)  # with what that rounding lost
+
+
+def _within_reach(x: Array, quarters: int) -> Array:
+    """Taylor's series of sin r in even quadrants and of cos r in odd ones, summed in float64."""
+    n, r = _reduced(x.astype(np.float64))
+    quadrant = lax.bitcast_convert_type(n + (1.5 * 2**52 + quarters), np.int64)  # in the sum's last bits
+    even, square = quadrant & 1 == 0, r * r
+    total, *lower = (
+        jnp.where(even, (-1) ** k / math.factorial(2 * k + 1), (-1) ** k / math.factorial(2 * k))
+        for k in range(8 if x.dtype == np.float64 else 4, 0, -1)
+    )
+    for coefficient in lower:
+        total = total * square + coefficient
+    first = jnp.where(even, r, 1)
+    value = first + first * square * total
+    value = jnp.where(quadrant & 2 == 0, value, -value).astype(x.dtype)
+    return value if quarters else jnp.where(x == 0, x, value)  # sin(-0.0) is -0.0
+
+
+def _sine(x: Array, quarters: int, by_xla: Callable[[Array], Array]) -> Array:
+    """sin(x + quarters pi/2). All angles take one branch, and go flat to fill the vectors."""
+    flat = filled(materialize(x).ravel())
+    with jax.enable_x64(True):
+        beyond = (abs(flat) > _REACH).astype(np.int32).max() > 0
+        return lax.cond(beyond, by_xla, lambda flat: _within_reach(flat, quarters), flat)[: x.size].reshape(x.shape)
+
+
+def sin(x: Array, **_: Any) -> Array:
+    return _sine(x, 0, lax.sin)
+
+
+def cos(x: Array, **_: Any) -> Array:
+    return _sine(x, 1, lax.cos)
+
+
+def left_to_xla(dtype: np.dtype) -> bool:
+    """Where its own are as fast."""
+    return VECTORISES_MORE and dtype == np.float32
+
+
+def pays(equation: Any, calls: Counter[str]) -> bool:
+    angles, count = equation.invars[0].aval, calls["sin"] + calls["cos"]
+    enough = angles.size > LANES and (count <= 4 or angles.size >= 2 * LANES * count)
+    return enough and not left_to_xla(angles.dtype)

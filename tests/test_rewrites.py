@@ -1,0 +1,192 @@
+"""On a CPU some operations of an objective take faster forms, which must give the same values."""
+
+from collections import Counter
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.linalg
+from jax import lax
+
+import jaxopt_swarm as js
+from jaxopt_swarm.core import rewrites
+from jaxopt_swarm.core.tracing import trace
+
+
+def rewritten(function, *arguments):
+    """The value, and how many products are left."""
+    traced, captured = trace(function, *arguments)
+    summing = jax.jit(lambda *arguments: traced.for_cpu()(captured, *arguments)[0])
+    return summing(*arguments), summing.lower(*arguments).as_text().count("dot_general")
+
+
+@pytest.mark.parametrize(
+    "formula", ["l,l->", "ij,j->i", "j,ji->i", "im,km->ki", "ibj,jkb->bik", "ijk,kjb->ib", "ie,ej->ij"]
+)
+def test_a_sum_equals_numpys_product(formula):
+    sizes, generator = {"i": 2, "j": 3, "k": 4, "b": 5, "m": 25, "l": 1000, "e": 0}, np.random.default_rng(0)
+    a, b = (generator.normal(size=[sizes[axis] for axis in axes]) for axes in formula.split("->")[0].split(","))
+    value, left = rewritten(lambda a, b: jnp.einsum(formula, a, b), a, b)
+    np.testing.assert_allclose(value, np.einsum(formula, a, b), atol=1e-12)
+    assert left == 0
+
+
+def test_inside_loops_and_branches():
+    @jax.jit
+    def turn(matrix, y):
+        return lax.cond(y[0] > 0, lambda: matrix @ y, lambda: y @ matrix)
+
+    matrix, y = np.array([[0.5, -1], [2, 0.25]]), np.ones(2)
+    value, left = rewritten(lambda matrix, y: lax.fori_loop(0, 2, lambda _, y: turn(matrix, y), y), matrix, y)
+    assert (value.tolist(), left) == ((matrix @ y @ matrix).tolist(), 0)
+
+
+@pytest.mark.parametrize("matrix", [np.ones((30, 30)), np.ones((3, 3), np.int8)], ids=["large", "integer"])
+def test_other_products_stay(matrix):
+    assert rewritten(jnp.matmul, matrix, matrix[0])[1] == 1
+
+
+@pytest.mark.parametrize("size", [8, 9, 15, 17, 24, 30, 31, 33])
+def test_a_short_sum_takes_each_term_once(size):
+    def totals(x):
+        return jnp.stack([x.sum(), x.prod(), jnp.cos(x).sum(), jnp.outer(x, x[:2]).sum(0)[0]])
+
+    x = np.random.default_rng(size).uniform(0.5, 1.5, size)
+    traced, captured = trace(totals, x)
+    summing = jax.jit(jax.vmap(lambda x: traced.for_cpu()(captured, x)[0]))
+    spoilt = np.where(np.eye(size), np.inf, x)  # also where the last two vectors overlap
+    values = summing(np.vstack([x, spoilt]))
+    np.testing.assert_allclose(values[0], [x.sum(), x.prod(), np.cos(x).sum(), x.sum() * x[0]], rtol=1e-14)
+    assert (values[1:, :2] == np.inf).all() and np.isnan(values[1:, 2]).all()
+
+
+def test_a_short_sum_is_folded_and_keeps_its_gradient():
+    x = np.linspace(0.5, 1.5, 30)
+    traced, captured = trace(lambda x: (x**2).sum() + x.prod(), x)
+    folded = jax.jit(lambda x: traced.for_cpu()(captured, x)[0])
+    reductions = [line for line in folded.lower(x).as_text().splitlines() if "hlo.reduce" in line]
+    assert len(reductions) == 2 and all("(tensor<8xf64>" in line for line in reductions)
+    np.testing.assert_allclose(jax.jit(jax.grad(folded))(x), 2 * x + x.prod() / x, rtol=1e-14)
+
+
+def test_a_function_with_nothing_to_rewrite_stays_the_same_object():
+    jaxpr = jax.make_jaxpr(lambda x: lax.cond(x[0] > 0, jnp.sum, lambda x: jnp.where(x > 1, x, 0).sum(), x))(np.ones(5))
+    assert rewrites.rewrite(jaxpr, rewrites.AT_A_POINT | rewrites.IN_A_BATCH, Counter()) is jaxpr
+
+
+def test_without_jit():
+    traced, captured = trace(lambda x: x @ x, np.ones(2))
+    with jax.disable_jit():
+        assert traced.for_cpu()(captured, np.array([3.0, 4.0])) == [25]
+
+
+def test_least_squares_with_a_gradient():
+    matrix, aim = np.random.default_rng(0).normal(size=(6, 3)), np.arange(6.0) / 6
+    problem = js.Problem(lambda x: (matrix @ x - aim) @ (matrix @ x - aim), [(-5, 5)] * 3)
+    best = js.minimize(problem, js.Polish(js.DE()), max_evals=1000).best
+    np.testing.assert_allclose(best.x, np.linalg.lstsq(matrix, aim)[0], atol=1e-6)
+
+
+def in_a_batch(function, *rows):
+    """The compiled function of all rows, and its text."""
+    traced, captured = trace(function, *(row[0] for row in rows))
+    fast = traced.for_cpu()
+    batch = jax.jit(lambda *rows: fast.over_rows(lambda *row: fast(captured, *row), *rows))
+    return batch, batch.lower(*rows).as_text()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_sines_are_within_two_units_in_the_last_place(dtype):
+    generator = np.random.default_rng(0)
+    wide = np.exp(generator.uniform(-60, np.log(2.0**40), 50_000))
+    by_roots = np.round(np.exp(generator.uniform(0, 27, 50_000))) * (np.pi / 2)
+    x = np.concatenate([generator.uniform(-100, 100, 50_000), wide, -wide, by_roots]).astype(dtype)
+    ours = jax.jit(lambda x: (rewrites.sines.sin(x), rewrites.sines.cos(x)))(x)
+    for found, true in zip(ours, (np.sin(x.astype(np.longdouble)), np.cos(x.astype(np.longdouble))), strict=True):
+        assert found.dtype == dtype
+        assert (abs(np.asarray(found) - true) <= 2 * np.spacing(abs(true).astype(dtype)) + 1e-35 * abs(x)).all()
+
+
+def test_sines_of_special_and_huge_angles():
+    x = np.array([[0.0, -0.0, np.nan, 2 * np.pi, np.pi], [1e-9, -1e-300, 2.0**40, -7, 1]])
+    batch, text = in_a_batch(lambda x: (jnp.sin(x), jnp.cos(x)), x)
+    assert "round_nearest_even" in text
+    sine, cosine = batch(x)
+    assert np.signbit(sine[0, :2]).tolist() == [False, True] and cosine[0, [0, 1, 3, 4]].tolist() == [1, 1, 1, -1]
+    for last in (1.0, 1e15, -1e300, np.inf):
+        x[1, -1] = last
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(batch(x), [np.sin(x), np.cos(x)], rtol=5e-16)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((1,), 0), ((30,), 0), ((9, 4), 0)])
+def test_a_sort_keeps_ties_in_order_and_nan_last(shape, axis):
+    odd = [0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1.5, -1.5, 2]
+    x = np.random.default_rng(0).choice(odd, (7, *shape))
+    batch, text = in_a_batch(
+        lambda x: (jnp.sort(x, axis), jnp.argsort(x, axis), jnp.argsort(x, axis, descending=True)), x
+    )
+    values, rising, falling = batch(x)
+    np.testing.assert_array_equal(values, np.sort(x, axis + 1))
+    np.testing.assert_array_equal(rising, np.argsort(x, axis + 1, kind="stable"))
+    np.testing.assert_array_equal(falling, jnp.argsort(x, axis + 1, descending=True))
+    assert "hlo.sort" not in text
+
+
+@pytest.mark.parametrize(("side", "dtype"), [(1, np.float64), (5, np.float64), (16, np.float64), (4, np.float32)])
+def test_small_systems_agree_with_lapack(side, dtype):
+    def solved(a, b):
+        by_transpose = jax.scipy.linalg.lu_solve(factors := jax.scipy.linalg.lu_factor(a), b, trans=1)
+        return *factors, by_transpose, jnp.linalg.solve(a, b[:, 0])
+
+    generator = np.random.default_rng(side)
+    a, b = generator.normal(size=(11, side, side)).astype(dtype), generator.normal(size=(11, side, 2)).astype(dtype)
+    a[0] = np.eye(side)[::-1]  # without pivoting this divides by zero
+    batch, text = in_a_batch(solved, a, b)
+    assert "lapack" not in text
+    for one, sides, *found in zip(a, b, *batch(a, b), strict=True):
+        true = *scipy.linalg.lu_factor(one), np.linalg.solve(one.T, sides), np.linalg.solve(one, sides[:, 0])
+        for value, expected in zip(found, true, strict=True):
+            np.testing.assert_allclose(value, expected, atol=1e3 * np.finfo(dtype).eps * abs(expected).max())
+
+
+def test_a_singular_or_nan_system_spoils_only_its_own_point():
+    a = np.random.default_rng(0).normal(size=(6, 4, 4))
+    a[1, :, 1], a[3, 2, 2] = 0, np.nan
+    batch, text = in_a_batch(lambda a: (jnp.linalg.inv(a), *jnp.linalg.slogdet(a)), a)
+    inverse, sign, logarithm = batch(a)
+    sound = np.array([0, 2, 4, 5])
+    np.testing.assert_allclose(inverse[sound], np.linalg.inv(a[sound]), rtol=1e-10)
+    np.testing.assert_allclose((sign * jnp.exp(logarithm))[sound], np.linalg.det(a[sound]), rtol=1e-12)
+    assert "lapack" not in text and sign[1] == 0 and np.isnan(logarithm[3])
+    assert not np.isfinite(inverse[1]).all() and np.isnan(inverse[3]).any()
+
+
+@pytest.mark.parametrize("formula", ["ij,j->i", "j,ji->i", "bj,ijb->i", "bj,ij->ib"])
+def test_a_product_with_one_matrix_for_all_points(formula):
+    sizes, generator = {"i": 20, "j": 30, "b": 2}, np.random.default_rng(0)
+    left, right = formula.split("->")[0].split(",")
+    shapes = [[sizes[axis] for axis in axes] for axes in (left, right)]
+    place = int("i" in left)  # of the point among the factors
+    matrix, points = generator.normal(size=shapes[1 - place]), generator.normal(size=(6, *shapes[place]))
+
+    def product(xp, x):
+        return xp.einsum(formula, *((matrix, x) if place else (x, matrix)))
+
+    batch, text = in_a_batch(lambda x: product(jnp, x), points)
+    np.testing.assert_allclose(batch(points)[0], [product(np, x) for x in points], atol=1e-12)
+    assert "dot_general" not in text or jax.default_backend() != "cpu"
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_the_answer_is_the_plain_functions_value(batch_size):
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(24, 24)))[0]
+
+    def rugged(xp, x):
+        z = xp.sort(turn @ x)
+        return xp.cos(z).sum() + xp.linalg.solve(turn[:4, :4] + xp.diag(3 + xp.sin(x)[:4]), z[:4]).sum()
+
+    problem = js.Problem(lambda x: rugged(jnp, x), [(-2, 2)] * 24)
+    result = js.minimize(problem, js.DE(20), runs=2, max_evals=400, batch_size=batch_size)
+    np.testing.assert_allclose(result.fun, [rugged(np, x) for x in result.x], rtol=1e-12)
