@@ -17,6 +17,7 @@ from jaxopt_swarm.engine.program import cores
 from ..common import Page, parser
 from . import cuda, ours, peers
 from .cases import EVOSAX_PSO, HEADLINE, Case, fresh, grid
+from .objectives import OBJECTIVES
 
 EVOSAX = ("PSO", EVOSAX_PSO, "DE", "CMAES") if importlib.util.find_spec("evosax") else ()
 
@@ -91,6 +92,11 @@ def against_evosax(page: Page, quick: bool) -> None:
         _beside_evosax(page, "The same for `run` under jit", single, ours.run_under_vmap)
 
 
+def objectives(page: Page, quick: bool) -> None:
+    if not quick:
+        _beside_evosax(page, "Speed-up over evosax by kind of objective", [Case(name, 50, 200) for name in OBJECTIVES])
+
+
 def algorithms(page: Page, quick: bool) -> None:
     cases, times = grid(quick), {}
     for name in js.algorithms.ALGORITHMS:
@@ -161,9 +167,12 @@ def kernels(page: Page, quick: bool) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (headline, against_evosax, algorithms, interfaces, accelerator, kernels)}
+    in_order = headline, against_evosax, objectives, algorithms, interfaces, accelerator, kernels
+    parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)
-    arguments.add_argument("--quick", action="store_true", help="50 runs in float64 only, and no slow peers")
+    arguments.add_argument(
+        "--quick", action="store_true", help="50 runs in float64 only, without slow peers or costly objectives"
+    )
     arguments.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     options = arguments.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # this process and its children share a GPU

@@ -14,6 +14,8 @@ from jax import Array
 
 import jaxopt_swarm as js
 
+from .objectives import OBJECTIVES
+
 POPULATION = 30
 EVOSAX_PSO = "PSO as in evosax"  # two draws a particle; our default has two a coordinate
 
@@ -53,6 +55,9 @@ class Case(NamedTuple):
         return POPULATION * (self.steps + 1)
 
     def problem(self) -> js.Problem:
+        if self.name in OBJECTIVES:
+            objective, variables, bounds = OBJECTIVES[self.name]
+            return js.Problem(objective, [bounds] * variables)
         if self.name == "design":
             return i_beam()
         if self.name == "rosenbrock":  # in the box that pygmo's C++ version has

@@ -50,7 +50,8 @@ def _within_reach(x: Array, quarters: int) -> Array:
 
 def _sine(x: Array, quarters: int, by_xla: Callable[[Array], Array]) -> Array:
     """sin(x + quarters pi/2). All angles take one branch, and go flat to fill the vectors."""
-    flat = filled(materialize(x).ravel())
+    flat = materialize(x).ravel()
+    flat = filled(flat) if x.size < 16 * LANES else flat  # the copy costs a longer one more than its remainder
     with jax.enable_x64(True):
         beyond = (abs(flat) > _REACH).astype(np.int32).max() > 0
         return lax.cond(beyond, by_xla, lambda flat: _within_reach(flat, quarters), flat)[: x.size].reshape(x.shape)
