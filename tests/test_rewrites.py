@@ -179,6 +179,16 @@ def test_a_product_with_one_matrix_for_all_points(formula):
     assert "dot_general" not in text or jax.default_backend() != "cpu"
 
 
+def test_short_rows_go_flat():
+    def curves(xp, x):
+        return xp.exp(x), xp.expm1(x), xp.log(x), xp.log1p(x), xp.tanh(x)
+
+    x = np.random.default_rng(0).uniform(0.1, 3, (30, 7, 5))
+    batch, text = in_a_batch(lambda x: (*curves(jnp, x), jax.nn.sigmoid(x)), x)
+    np.testing.assert_allclose(batch(x), [*curves(np, x), 1 / (1 + np.exp(-x))], rtol=1e-14)
+    assert all("tensor<1050xf64>" in line for line in text.splitlines() if "hlo.tanh" in line) and "hlo.tanh" in text
+
+
 @pytest.mark.parametrize("batch_size", [1, 2])
 def test_the_answer_is_the_plain_functions_value(batch_size):
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(24, 24)))[0]

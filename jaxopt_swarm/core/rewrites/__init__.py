@@ -14,7 +14,7 @@ import jax
 from jax.extend import core
 
 from ..backend import VECTORISES_MORE
-from . import products, sines, solves, sorts, sums
+from . import products, rows, sines, solves, sorts, sums
 
 _NESTING = {"jit", "scan", "while", "cond", "custom_jvp_call", "custom_linear_solve"}
 
@@ -32,6 +32,7 @@ IN_A_BATCH = {
     "sort": (sorts.pays, sorts.sort),
     "lu": (solves.pays, solves.lu),
     "triangular_solve": (solves.pays, solves.triangular_solve),
+    **{primitive.name: (rows.pays, functools.partial(rows.flat, primitive)) for primitive in rows.PRIMITIVES},
 }
 # Under a caller's `jit`, without our compiler options, the others lose as often as they win.
 ANYWHERE = () if VECTORISES_MORE else ("sin", "cos", "sort")
