@@ -17,10 +17,9 @@ from jax import lax
 from jax.extend import core, linear_util
 
 from . import rewrites
+from .rewrites.solves import FACTORIZATIONS
 
 T = TypeVar("T")
-
-FACTORIZATIONS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
 
 
 def _digest(value: Any) -> Hashable:

@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from ..core.model import Model
+from ..core.rewrites.solves import FACTORIZATIONS
 from ..core.splitmix import abstract_key
-from ..core.tracing import FACTORIZATIONS, trace
+from ..core.tracing import trace
 
 _MOST_MEMBERS = 16
 

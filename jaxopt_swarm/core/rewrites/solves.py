@@ -11,6 +11,7 @@ from jax import Array, lax
 from ..arrays import put, take
 from ..backend import LANES, materialize
 
+FACTORIZATIONS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
 _LARGEST = 16  # the side of a matrix beyond which LAPACK is about as fast
 
 
@@ -74,4 +75,5 @@ def triangular_solve(
 def pays(equation: Any, calls: Counter[str]) -> bool:
     *batch, rows, columns = equation.invars[0].aval.shape
     plain = equation.params.get("left_side", True) and equation.invars[-1].aval.size > 0
-    return plain and rows == columns <= _LARGEST and math.prod(batch) >= LANES / 2 and calls["lu"] <= 2
+    spares_lapack = calls.keys() & FACTORIZATIONS <= {"lu", "triangular_solve"} and calls["lu"] <= 2
+    return plain and spares_lapack and rows == columns <= _LARGEST and math.prod(batch) >= LANES / 2
