@@ -20,6 +20,7 @@ from .cases import EVOSAX_PSO, HEADLINE, Case, fresh, grid
 from .objectives import OBJECTIVES
 
 EVOSAX = ("PSO", EVOSAX_PSO, "DE", "CMAES") if importlib.util.find_spec("evosax") else ()
+COSTLY = [Case(name, 50, 200) for name in OBJECTIVES]
 
 
 def headline(page: Page, quick: bool) -> None:
@@ -94,7 +95,19 @@ def against_evosax(page: Page, quick: bool) -> None:
 
 def objectives(page: Page, quick: bool) -> None:
     if not quick:
-        _beside_evosax(page, "Speed-up over evosax by kind of objective", [Case(name, 50, 200) for name in OBJECTIVES])
+        _beside_evosax(page, "Speed-up over evosax by kind of objective", COSTLY)
+
+
+def forms(page: Page, quick: bool) -> None:
+    """What the faster forms of an objective's operations gain and cost. Each figure is the best of three processes."""
+    if quick or jax.default_backend() != "cpu":
+        return
+    rows = []
+    for case in COSTLY:
+        pairs = [fresh(ours.compiled, "PSO", case) + fresh(ours.without_batch_forms, "PSO", case) for _ in range(3)]
+        warm, compiling = (np.min([[t[key] for t in pair] for pair in pairs], 0) for key in ("warm", "compile"))
+        rows.append([case.name, f"{warm[1] / warm[0]:.1f}x", f"{compiling[0] - compiling[1]:+.2f}"])
+    page.add("PSO with the faster forms against without", ["problem", "warm speed-up", "compiling, s"], rows)
 
 
 def algorithms(page: Page, quick: bool) -> None:
@@ -167,7 +180,7 @@ def kernels(page: Page, quick: bool) -> None:
 
 
 def main() -> None:
-    in_order = headline, against_evosax, objectives, algorithms, interfaces, accelerator, kernels
+    in_order = headline, against_evosax, objectives, forms, algorithms, interfaces, accelerator, kernels
     parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)
     arguments.add_argument(

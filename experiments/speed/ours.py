@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 import jaxopt_swarm as js
+from jaxopt_swarm.core import rewrites
 
 from .cases import Case, algorithm, timed
 from .peers import rosenbrock
@@ -36,6 +37,11 @@ def compiled(name: str, case: Case) -> dict[str, float]:
 
 def one_core(name: str, case: Case) -> dict[str, float]:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    return compiled(name, case)
+
+
+def without_batch_forms(name: str, case: Case) -> dict[str, float]:
+    rewrites.IN_A_BATCH.clear()
     return compiled(name, case)
 
 
