@@ -52,15 +52,17 @@ else:  # a failure in one process reaches the other, which would otherwise wait 
 """
 MESHES = """
 import jax, jax.numpy as jnp, numpy as np, pytest, jaxopt_swarm as js
-bowl = lambda x, a: jnp.sum(jnp.where(x > a, x - a, 0.0) + (x - a) ** 2) + a
+bowl = lambda x, a: jnp.sum(jnp.where(x > a, x - a, a - x) ** 2) + a
 problem = js.Problem(bowl, [(-5, 5)] * 5, args=0.5)
 each = jax.vmap(lambda a: js.run(problem.replace(args=a), "de", js.run_key(0), max_evals=6000).fun)
+fixed = js.Problem(lambda x: bowl(x, 0.5), problem.bounds)
+seeds = jax.vmap(lambda i: js.run(fixed, "de", js.run_key(0, i.astype(int)), max_evals=6000).fun)
 lowest, automatic = np.arange(4.0), (jax.sharding.AxisType.Auto,)
 for axis in "xy":  # the program for one mesh must not serve the next
     mesh, split = jax.make_mesh((2,), (axis,)), jax.P(axis)
     loads = jax.device_put(lowest, jax.NamedSharding(mesh, split))
-    spread = jax.jit(jax.shard_map(each, mesh=mesh, in_specs=split, out_specs=split, check_vma=False))
-    np.testing.assert_allclose(spread(loads), lowest, atol=1e-3)
+    spread = jax.jit(jax.shard_map(seeds, mesh=mesh, in_specs=split, out_specs=split, check_vma=False))
+    np.testing.assert_allclose(spread(loads), 0.5, atol=1e-3)
 with pytest.raises(ValueError, match="Put jax.shard_map"):
     each(loads)
 with pytest.raises(ValueError, match="NumPy copies"):

@@ -65,12 +65,7 @@ def cos(x: Array, **_: Any) -> Array:
     return _sine(x, 1, lax.cos)
 
 
-def left_to_xla(dtype: np.dtype) -> bool:
-    """Where its own are as fast."""
-    return VECTORISES_MORE and dtype == np.float32
-
-
 def pays(equation: Any, calls: Counter[str]) -> bool:
     angles, count = equation.invars[0].aval, calls["sin"] + calls["cos"]
     enough = angles.size > LANES and (count <= 4 or angles.size >= 2 * LANES * count)
-    return enough and not left_to_xla(angles.dtype)
+    return enough and not (VECTORISES_MORE and angles.dtype == np.float32)  # there XLA's own are as fast
