@@ -66,14 +66,15 @@ def _content(jaxpr: Any, primitives: Counter[str]) -> Hashable:
     return (*parts, *map(name, jaxpr.outvars))
 
 
+def _primitives(jaxpr: Any) -> Counter[str]:
+    _content(jaxpr, found := Counter[str]())
+    return found
+
+
 def _may_deadlock(primitives: Counter[str]) -> bool:
     """Before JAX 0.12, two batched LAPACK calls at once can deadlock the CPU backend's thread pool."""
     old_cpu = jax.__version_info__ < (0, 12) and jax.default_backend() == "cpu"
     return old_cpu and not FACTORIZATIONS.isdisjoint(primitives)
-
-
-def _one_by_one(at: Callable[..., T], rows: tuple[Any, ...]) -> T:
-    return lax.map(lambda row: at(*row), rows)
 
 
 class Traced:
@@ -111,15 +112,15 @@ class Traced:
 
     def over_rows(self, at: Callable[..., T], *rows: Any) -> T:
         """`vmap(at)(*rows)`, for an `at` that calls this function."""
-        if not self._forms:
-            return _one_by_one(at, rows) if _may_deadlock(self.primitives) else jax.vmap(at)(*rows)
-        closed, shapes = jax.make_jaxpr(jax.vmap(at), return_shape=True)(*rows)
-        forms = {name: rewrites.IN_A_BATCH[name] for name in self._forms}
-        closed, left = rewrites.rewrite(closed, forms, self.primitives), Counter[str]()
-        _content(closed.jaxpr, left)
-        if _may_deadlock(left):
-            return _one_by_one(at, rows)
-        return jax.tree.unflatten(jax.tree.structure(shapes), core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows)))
+        risky = _may_deadlock(self.primitives)
+        if self._forms:
+            closed, shapes = jax.make_jaxpr(jax.vmap(at), return_shape=True)(*rows)
+            forms = {name: rewrites.IN_A_BATCH[name] for name in self._forms}
+            closed = rewrites.rewrite(closed, forms, self.primitives)
+            if not (risky and _may_deadlock(_primitives(closed.jaxpr))):  # the forms may have replaced LAPACK
+                values = core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows))
+                return jax.tree.unflatten(jax.tree.structure(shapes), values)
+        return lax.map(lambda row: at(*row), rows) if risky else jax.vmap(at)(*rows)
 
     @functools.cached_property
     def _rewritten(self) -> Any:  # only once it is called, which a cached program's is not

@@ -20,13 +20,13 @@ _NESTING = {"jit", "scan", "while", "cond", "custom_jvp_call", "custom_linear_so
 
 # These hold at one point, and are then batched or differentiated.
 AT_A_POINT = {
-    "dot_general": (sums.is_small_product, sums.product),
+    "dot_general": (products.sums_pay, products.as_sums),
     "reduce_sum": (sums.is_short, sums.folded_sum),
     "reduce_prod": (sums.is_short, sums.folded_product),
 }
 # These see all points of a batch. Each use adds kernels to compile, so they do not pay where there are many.
 IN_A_BATCH = {
-    "dot_general": (products.pays, products.product),
+    "dot_general": (products.table_pays, products.as_table),
     "sin": (sines.pays, sines.sin),
     "cos": (sines.pays, sines.cos),
     "sort": (sorts.pays, sorts.sort),
