@@ -3,6 +3,7 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from experiments.speed import cases, cuda
 from jaxopt_swarm.engine import program, slices
 
 REDUCER = js.problems.get("speed_reducer")
+ROTATION = np.linalg.qr(np.random.default_rng(0).normal(size=(64, 64)))[0].astype(np.float32)
 # The others take members in turn, loop over data, or have a `cumsum`, which `export` writes as a loop.
 WITHOUT_INNER_LOOPS = {"PSO", "DE", "GWO", "GJO", "DBO", "CS", "SHADE"}
 
@@ -62,3 +64,30 @@ def test_few_kernels_a_step_on_an_h100(name, most):
     kernels, waits = cuda.step_cost(name, cases.Case("n=30", 2**14, 500))
     assert 3 < kernels <= most
     assert waits == 1
+
+
+def rotated(x):
+    return ((ROTATION @ x) ** 2).sum()
+
+
+with_own_rule = jax.custom_vjp(rotated)
+with_own_rule.defvjp(lambda x: (rotated(x), x), lambda x, change: (2 * change * x,))
+PRODUCTS = {
+    "plain": rotated,
+    "nested": jax.checkpoint(lambda x: jax.lax.map(jax.jit(with_own_rule), x[None])[0]),
+    "convolution": lambda x: (jnp.convolve(x, ROTATION[0]) ** 2).sum(),
+}
+
+
+@pytest.mark.parametrize("objective", PRODUCTS.values(), ids=PRODUCTS)
+def test_float32_products_keep_their_digits(objective, monkeypatch):
+    """Only a GPU can get the values wrong, so the request to its compiler is checked too."""
+    problem = js.Problem(objective, [(-1, 1)] * 64)
+    result = js.minimize(problem, js.DE(64), runs=16, max_iters=1, dtype="float32")
+    np.testing.assert_allclose(result.fun, jax.vmap(objective)(result.x.astype(float)), rtol=2e-6)
+    content = problem.model(np.dtype("float32"))[0].function.content
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    model = problem.model(np.dtype("float32"))[0]
+    text = jax.jit(jax.vmap(model.values)).lower(result.x).as_text()
+    assert ("HIGHEST" in text, "DEFAULT" in text) == (True, False)
+    assert model.function.content == content  # a study may move between devices

@@ -77,6 +77,10 @@ def _may_deadlock(primitives: Counter[str]) -> bool:
     return old_cpu and not FACTORIZATIONS.isdisjoint(primitives)
 
 
+def _evaluate(jaxpr: Any, *arguments: Any) -> list[jax.Array]:
+    return jax.core.eval_jaxpr(jaxpr, [], *jax.tree.leaves(arguments))
+
+
 class Traced:
     """`function(x, *rest)`, to be called as `traced(captured, x, *rest)`; it returns a list of arrays."""
 
@@ -101,8 +105,7 @@ class Traced:
         return (self._forms, self._meshes, self.content) == (other._forms, other._meshes, other.content)
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
-        jaxpr = self._jaxpr if self._forms is None else self._rewritten
-        return jax.core.eval_jaxpr(jaxpr, [], *captured, *jax.tree.leaves(arguments))
+        return _evaluate(self._exact if self._forms is None else self._rewritten, captured, *arguments)
 
     def for_cpu(self, own_options: bool = True) -> "Traced":
         """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""
@@ -126,8 +129,13 @@ class Traced:
     def _rewritten(self) -> Any:  # only once it is called, which a cached program's is not
         return rewrites.rewrite(self._jaxpr, rewrites.AT_A_POINT, self.primitives)
 
+    @functools.cached_property
+    def _exact(self) -> Any:
+        on_cpu = jax.default_backend() == "cpu"
+        return self._jaxpr if on_cpu else rewrites.rewrite(self._jaxpr, rewrites.ON_A_GPU, self.primitives)
+
     def _differentiate(self, mode: Callable[..., Any]) -> Any:
-        return jax.make_jaxpr(mode(lambda *arguments: self(*arguments), argnums=1))(*self._example)
+        return jax.make_jaxpr(mode(lambda *arguments: _evaluate(self._jaxpr, *arguments), argnums=1))(*self._example)
 
     @functools.cached_property
     def jacobian(self) -> Callable[..., Any] | None:

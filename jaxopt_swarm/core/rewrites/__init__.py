@@ -1,7 +1,7 @@
-"""A user's function, with some operations in the forms that a CPU computes fastest.
+"""A user's function, with some operations in the forms that a CPU computes fastest, or a GPU in full precision.
 
-A form is a pair of functions. The first says whether it pays, given an equation and how often the whole function calls
-each primitive. The second takes the primitive's operands and parameters.
+A form is a pair of functions. The first says whether it applies, given an equation and how often the whole function
+calls each primitive. The second takes the primitive's operands and parameters.
 """
 
 import functools
@@ -14,9 +14,9 @@ import jax
 from jax.extend import core
 
 from ..backend import VECTORISES_MORE
-from . import products, rows, sines, solves, sorts, sums
+from . import precision, products, rows, sines, solves, sorts, sums
 
-_NESTING = {"jit", "scan", "while", "cond", "custom_jvp_call", "custom_linear_solve"}
+_NESTING = {"jit", "scan", "while", "cond", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_linear_solve"}
 
 # These hold at one point, and are then batched or differentiated.
 AT_A_POINT = {
@@ -36,6 +36,7 @@ IN_A_BATCH = {
 }
 # Under a caller's `jit`, without our compiler options, the others lose as often as they win.
 ANYWHERE = () if VECTORISES_MORE else ("sin", "cos", "sort")
+ON_A_GPU = {p.name: (precision.is_unstated, functools.partial(precision.highest, p)) for p in precision.PRIMITIVES}
 
 
 def _calling(function: Callable[..., Any], equation: Any) -> Any:
