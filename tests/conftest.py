@@ -7,6 +7,7 @@ import matplotlib
 import pytest
 
 matplotlib.use("agg")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers and their children share a GPU
 gc.set_threshold(100_000)  # tracing makes millions of objects that live on
 
 

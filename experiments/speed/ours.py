@@ -1,5 +1,6 @@
 """This package, through each of its interfaces."""
 
+import collections
 import functools
 import os
 import subprocess
@@ -31,8 +32,14 @@ def compiled(name: str, case: Case) -> dict[str, float]:
             case.problem(), algorithm(name), runs=case.runs, max_evals=case.evaluations, dtype=case.dtype
         )
     )
-    times, result = timed(lambda: solver()().fun, case.runs), solver()()
-    return times | {"ns": times["ns"] / result.nfev.mean(), "compile": result.about.compile_time}  # type: ignore[union-attr]
+    last = collections.deque[Any](maxlen=1)
+
+    def solve() -> np.ndarray:
+        last.append(solver()())
+        return last[0].fun
+
+    times = timed(solve, case.runs)
+    return times | {"ns": times["ns"] / last[0].nfev.mean(), "compile": last[0].about.compile_time}
 
 
 def one_core(name: str, case: Case) -> dict[str, float]:

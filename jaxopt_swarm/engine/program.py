@@ -16,6 +16,7 @@ import psutil
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
+from .lockstep import BURST
 from .packing import Packing
 from .slices import Cursor, Desk, Inputs, Runs
 from .xla import CACHED_PROGRAMS, compile_lowered, runs_alone, shares_launches
@@ -23,6 +24,7 @@ from .xla import CACHED_PROGRAMS, compile_lowered, runs_alone, shares_launches
 _WORKING_COPIES = 8  # a step holds about this many arrays of the state's size
 _BUFFER_BYTES = 2**16
 _IDLE_BYTES = 2**21  # of the desks that a cached program keeps
+_CHUNK_BYTES = 2**29  # of state. A wider chunk keeps a GPU no busier.
 _BRIEF_STEP_BYTES = 2**25  # a GPU passes over this much state in about the time of a few kernel launches
 
 
@@ -75,9 +77,13 @@ class Plan:
         """On a CPU one run at a time: it stays in cache, takes only its own branches, and stops when done."""
         if devices[0].platform == "cpu":
             return 13 if total >= 13 and self._state_bytes < 2**15 and self._shares_launches else 1
-        room = _memory(devices[0]) // (4 * _WORKING_COPIES * self._state_bytes)
-        wanted = -(-total // len(devices))
-        return max(1, min(1 << (wanted - 1).bit_length(), 1 << max(room, 1).bit_length() - 1, 2**18))
+        most = max(min(_memory(devices[0]) // (4 * _WORKING_COPIES), _CHUNK_BYTES) // self._state_bytes, 1)
+        chunks = len(devices) * -(-total // (len(devices) * most))
+        width = -(-total // chunks)
+        # Rounded up, so that similar jobs share a program: by under a sixteenth, unless the padding costs no time.
+        unit = 1 << max(width.bit_length() - 5, 0)
+        doubled = 1 << (width - 1).bit_length()
+        return doubled if doubled * self._state_bytes < _BRIEF_STEP_BYTES // 8 else unit * -(-width // unit)
 
     @functools.cached_property
     def _shares_launches(self) -> bool:
@@ -125,7 +131,7 @@ class Plan:
         def on_device(inputs: list[Any], seed: Any, desk: Desk) -> Any:
             desk = jax.tree.map(lambda a: lax.squeeze(a, [0]), desk)
             desk = desk._replace(carry=jax.tree.unflatten(jax.tree.structure(self.runs.carry), desk.carry))
-            desk = self.runs.slice(width, 8 if brief else 1, tree.unflatten(inputs)._replace(seed=seed), desk)
+            desk = self.runs.slice(width, BURST if brief else 1, tree.unflatten(inputs)._replace(seed=seed), desk)
             return jax.tree.map(lambda a: lax.expand_dims(a, [0]), desk._replace(carry=jax.tree.leaves(desk.carry)))
 
         whole, split = _shardings(devices)

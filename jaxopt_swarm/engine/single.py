@@ -13,7 +13,7 @@ from ..core import checks
 from ..core.backend import by_device
 from ..core.problem import Problem
 from ..core.random import fast_key
-from . import loop
+from . import lockstep, loop
 from .implicit import differentiable
 from .job import Job, check_options, prepare
 from .result import Result
@@ -97,6 +97,9 @@ def _in_turn_on_cpu(function: Callable[..., Result], together: Callable[[], bool
 
 
 def _plain_run(job: Job, key: Array) -> Result:
+    if jax.default_backend() != "cpu" and job.model.function is not None:
+        key = fast_key(key)
+        return loop.finish(job, lockstep.to_the_end(job, loop.begin(job, key), key), key)
     leaves, tree = jax.tree.flatten((job.for_device(own_options=False), fast_key(key)))
     whole = jax.jit(lambda *leaves: _whole_run(*jax.tree.unflatten(tree, leaves)), inline=True)
     if job.model.function is None:

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..core.arrays import choose, put, take
+from ..core.arrays import put, take
 from ..core.backend import splitting_the_loop
 from ..core.random import nth_key
 from . import loop
 from .job import Job
+from .lockstep import repeated, step_if_running
 from .loop import Carry
 from .packing import Packing
 from .result import Result
@@ -75,12 +76,6 @@ class Runs:
         job, key = self._member(inputs, index)
         return function(job, carry, key)
 
-    def _step_if_running(self, job: Job, carry: Carry, key: Array) -> Carry:
-        """An ended run keeps what its result is made of. Keeping its whole state would double a step's traffic."""
-        after = loop.step(job, carry, key)
-        ended = carry if self.row.info else carry._replace(state=after.state)
-        return choose(loop.running(job, carry, key), after, ended)
-
     def slice(self, width: int, burst: int, inputs: Inputs, desk: Desk) -> Desk:
         """Go on until the cursor's end or quota.
 
@@ -104,11 +99,7 @@ class Runs:
             def used(carry: Carry) -> Array:
                 return (carry.tally.nfev + carry.tally.nit - start).max()
 
-            def steps(carry: Carry) -> Carry:
-                if burst == 1:
-                    return each(loop.step if width == 1 else self._step_if_running, carry)
-                return lax.fori_loop(0, burst, lambda _, carry: each(self._step_if_running, carry), carry)
-
+            steps = repeated(burst, functools.partial(each, loop.step if width == burst == 1 else step_if_running))
             carry = lax.while_loop(lambda c: each(loop.running, c).any() & (used(c) < quota), steps, carry)
             done = (~each(loop.running, carry).any()).astype(np.int32)
             results = across(self._finish, None, 0, 0)(inputs, index, carry)
