@@ -16,7 +16,7 @@ from .cases import Case, algorithm
 # The H100 SXM's data sheet, in XLA's format. The compiler decides by it what to fuse.
 _H100 = """platform_name: "CUDA" device_description_str: "NVIDIA H100" dnn_version_info { major: 9 }
 runtime_version { major: 13 } gpu_device_info {
-  driver_version: "13.0.0" runtime_version: "13.0.0" cuda_compute_capability { major: 9 } core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
+  cuda_compute_capability { major: 9 } core_count: 132 fpus_per_core: 128 clock_rate_ghz: 1.98
   device_memory_size: 85000000000 memory_bandwidth: 3350000000000 l2_cache_size: 52428800
   threads_per_warp: 32 threads_per_block_limit: 1024 threads_per_core_limit: 2048
   registers_per_block_limit: 65536 registers_per_core_limit: 65536

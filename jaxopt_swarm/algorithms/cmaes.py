@@ -1,5 +1,6 @@
 """The covariance matrix adaptation evolution strategy."""
 
+import functools
 import math
 from typing import NamedTuple, Self
 
@@ -10,6 +11,7 @@ from jax import Array, lax
 from ..core.algorithm import Algorithm
 from ..core.arrays import holder, take
 from ..core.backend import materialize
+from ..core.branches import switch, when
 from ..core.context import Context
 from ..core.linalg import cholesky, dot
 from ..core.model import Model
@@ -100,14 +102,9 @@ class CMAES(Algorithm):
     def step(self, state: Strategy, ctx: Context, key: Array) -> tuple[Strategy, Context]:
         draw, first = ctx.draws(key), self.first_evaluations
         key, later = draw.key(), [first << k for k in range(1, self.doublings + 1)]
-        if later:  # the larger populations share one padded branch, so the first pays for no padding
-            state, ctx = lax.cond(
-                state.restarts == 0,
-                lambda: generation(state, ctx, ctx.draws(key), [first]),
-                lambda: generation(state, ctx, ctx.draws(key), later),
-            )
-        else:
-            state, ctx = generation(state, ctx, ctx.draws(key), [first])
+        # The larger populations share one padded branch, so the first pays for no padding.
+        small, large = (functools.partial(generation, state, ctx, ctx.draws(key), sizes) for sizes in ([first], later))
+        state, ctx = switch(state.restarts > 0, [small, large], (state, ctx)) if later else small()
         start = ctx.low + draw.uniform(ctx.dim) * ctx.width
         return lax.cond(exhausted(state), lambda: self.centred(ctx, start, state.restarts + 1), lambda: state), ctx
 
@@ -155,7 +152,7 @@ def generation(state: Strategy, ctx: Context, draw: Draws, sizes: list[int]) -> 
     covariance = decay * state.covariance + c.rank_one * path[:, None] * path + rank_mu_update
 
     lag = max(1, int(0.5 / (n * (table[-1].rank_one + table[-1].rank_mu))))
-    factor = lax.cond(age % lag == 0, cholesky, lambda _: state.factor, covariance) if lag > 1 else cholesky(covariance)
+    factor = when(age % lag == 0, lambda: cholesky(covariance), state.factor) if lag > 1 else cholesky(covariance)
     sigma = state.sigma * jnp.exp(jnp.minimum(c.sigma / c.damping * (length - 1), 1))
     best, typical = (take(fit, holder(rank, place)) for place in (0, 3 * size // 4))
     tied = (typical.violation == best.violation) & (typical.f - best.f <= 16 * np.finfo(ctx.dtype).eps * abs(best.f))

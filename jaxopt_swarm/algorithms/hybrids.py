@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import choose, put, take
+from ..core.branches import switch, when
 from ..core.checks import MAX_COUNT
 from ..core.context import Context
 from ..core.model import Model
@@ -106,7 +107,7 @@ class Polish(Wrapper):
                 return state, local_search(ctx, key, best, until)[0].stop()
             return state, descend(ctx, best, Chart.of(model.space, False), until, self.optimizer)[0].stop()
 
-        return lax.cond(state.searching, search, polish)
+        return switch(state.searching, [polish, search], (state, ctx))
 
 
 class Repair(Wrapper):
@@ -151,7 +152,7 @@ class Repair(Wrapper):
                 return state, inner
             return self.with_members(state, put(pool, i, take(pool, i).improved(inner, point.z, point.fit))), inner
 
-        return lax.cond(due, repair, lambda: (state, ctx))
+        return when(due, repair, (state, ctx))
 
 
 def pick_infeasible(members: Population, luck: Array) -> tuple[Array, Array]:

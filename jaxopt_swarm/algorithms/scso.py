@@ -7,6 +7,7 @@ from jax import Array, lax
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import put, take
 from ..core.backend import materialize
+from ..core.branches import when
 from ..core.context import Context
 from ..core.settings import count
 
@@ -42,6 +43,6 @@ class SCSO(Algorithm):
 
             return put(x, i, lax.cond(take(searching, i), search, lambda: take(attack, i)))
 
-        x = lax.cond(searching.any(), lambda: lax.fori_loop(np.int32(0), np.int32(size), move, x), lambda: attack)
+        x = when(searching.any(), lambda: lax.fori_loop(np.int32(0), np.int32(size), move, x), attack)
         ctx, moved = ctx.sample(x)
         return Population(moved.z, moved.fit), ctx

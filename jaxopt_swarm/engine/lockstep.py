@@ -1,12 +1,11 @@
 """Runs that step together until the last one ends."""
 
 from collections.abc import Callable
-from typing import Any
 
-import jax
 from jax import Array, lax
 
 from ..core.arrays import choose
+from ..core.branches import in_any_run
 from . import loop
 from .job import Job
 from .loop import Carry
@@ -25,18 +24,7 @@ def repeated(count: int, step: Callable[[Carry], Carry]) -> Callable[[Carry], Ca
     return step if count == 1 else lambda carry: lax.fori_loop(0, count, lambda _, carry: step(carry), carry)
 
 
-@jax.custom_batching.custom_vmap
-def _in_any_run(condition: Array) -> Array:
-    """Given a condition for each run, `vmap` would keep the whole state of those that have ended."""
-    return condition
-
-
-@_in_any_run.def_vmap
-def _across_runs(_: int, __: Any, conditions: Array) -> tuple[Array, bool]:
-    return _in_any_run(conditions.any()), False
-
-
 def to_the_end(job: Job, carry: Carry, key: Array) -> Carry:
-    """For a GPU, with or without the caller's `vmap` around it."""
+    """For a GPU. With a condition for each run, the caller's `vmap` would keep the whole state of the ended ones."""
     burst = repeated(BURST, lambda carry: step_if_running(job, carry, key))
-    return lax.while_loop(lambda carry: _in_any_run(loop.running(job, carry, key)), burst, carry)
+    return lax.while_loop(lambda carry: in_any_run(loop.running(job, carry, key)), burst, carry)
