@@ -1,6 +1,7 @@
-"""What can be checked of the GPU's path without one."""
+"""The GPU's path, in checks that also run without one."""
 
 import functools
+import types
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,10 @@ import pytest
 
 import jaxopt_swarm as js
 from experiments.speed import cases, cuda
-from jaxopt_swarm.engine import program, slices
+from jaxopt_swarm.core import branches
+from jaxopt_swarm.core.random import seed_words
+from jaxopt_swarm.engine import program, slices, xla
+from jaxopt_swarm.engine.job import prepare
 
 REDUCER = js.problems.get("speed_reducer")
 ROTATION = np.linalg.qr(np.random.default_rng(0).normal(size=(64, 64)))[0].astype(np.float32)
@@ -18,13 +22,14 @@ WITHOUT_INNER_LOOPS = {"PSO", "DE", "GWO", "GJO", "DBO", "CS", "SHADE"}
 
 
 @pytest.mark.parametrize("name", js.algorithms.ALGORITHMS)
-def test_lowers_for_cuda_without_leaving_the_device(name):
-    batch = jax.jit(jax.vmap(lambda key: js.run(REDUCER, name, key, max_evals=5000).fun))
-    text = jax.export.export(batch, platforms=["cuda"])(jax.random.split(jax.random.PRNGKey(0), 64)).mlir_module()
+def test_lowers_for_cuda_without_leaving_the_device(name, as_on_a_gpu):
+    as_on_a_gpu(choices=False)
+    runs = jax.jit(jax.vmap(lambda key: js.run(REDUCER, name, key, max_evals=5000).fun))
+    text = jax.export.export(runs, platforms=["cuda"])(jax.random.split(jax.random.PRNGKey(0), 64)).mlir_module()
     assert "tensor<64x" in text
     assert not [word for word in ("callback", "infeed", "outfeed", "stablehlo.send", "stablehlo.recv") if word in text]
     if name in WITHOUT_INNER_LOOPS:
-        assert text.count("stablehlo.while") == 1
+        assert text.count("stablehlo.while") == 2  # over bursts, and within one
         assert text.count("stablehlo.optimization_barrier") <= 12  # four for each of up to three evaluations
 
 
@@ -32,7 +37,12 @@ def test_lowers_for_cuda_without_leaving_the_device(name):
 def as_on_a_gpu(monkeypatch):
     """Returns a switch after which a CPU runs the code that is meant for other devices."""
 
-    def switch():
+    def switch(choices=True):
+        monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+        monkeypatch.setattr(xla, "_jitted", functools.cache(xla._jitted.__wrapped__))
+        monkeypatch.setattr(xla, "compiler_options", lambda *_: {})
+        if not choices:  # those that are made while lowering
+            return
         whole_slice, zeros = slices.Runs.slice, program._zeros_maker
         monkeypatch.setattr(program, "_zeros_maker", lambda *arguments, on_host: zeros(*arguments, on_host=False))
         monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, cpu, default: default(*arguments))
@@ -43,7 +53,7 @@ def as_on_a_gpu(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "algorithm", [js.PSO(), js.GWO(40), js.MCOA(), js.CMAES(20, doublings=0)], ids=lambda a: type(a).__name__
+    "algorithm", [js.PSO(), js.GWO(40), js.MCOA(), js.CMAES(20, doublings=1)], ids=lambda a: type(a).__name__
 )
 def test_the_gpus_way_gives_the_cpus_answers(algorithm, as_on_a_gpu):
     """Runs reach the target at different steps, inside a burst."""
@@ -55,6 +65,51 @@ def test_the_gpus_way_gives_the_cpus_answers(algorithm, as_on_a_gpu):
     assert len(set(expected.nit)) > 1
     for mine, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
         np.testing.assert_allclose(mine, theirs, rtol=1e-4, atol=1e-4)
+
+
+def test_runs_under_the_callers_vmaps_end_as_they_would_alone(as_on_a_gpu):
+    def run(i):
+        return js.run(js.problems.get("spring"), "de", js.run_key(0, i), max_evals=2000, target=0.0135)
+
+    expected = js.minimize(js.problems.get("spring"), "de", runs=6, max_evals=2000, target=0.0135)
+    as_on_a_gpu()
+    found = jax.jit(jax.vmap(jax.vmap(run)))(np.arange(6).reshape(2, 3))
+    assert len(set(expected.nit % 8)) > 2
+    for mine, theirs in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(mine.reshape(theirs.shape), theirs, rtol=1e-6, atol=1e-9)
+
+
+def test_a_branch_that_no_run_takes_is_skipped(as_on_a_gpu):
+    def computed(i, value):
+        jax.debug.callback(lambda: seen.add(i))
+        return value
+
+    def chosen(index, x):
+        ways = lambda: computed(0, jnp.sqrt(x)), lambda: computed(1, 3 * x), lambda: computed(2, x**2)
+        return branches.switch(index, ways, x)
+
+    as_on_a_gpu()
+    seen, index, x = set(), np.array([0, 2, 2]), np.array([4.0, -1.0, 3.0])
+    assert jax.jit(jax.vmap(chosen))(index, x).tolist() == [2, 1, 9]
+    jax.effects_barrier()
+    assert seen == {0, 2}
+    assert jax.vmap(jax.grad(chosen, 1))(index, x).tolist() == [0.25, -2, 6]  # no NaN from the root of -1
+    assert jax.grad(lambda x: jax.vmap(chosen)(index, x).sum())(x).tolist() == [0.25, -2, 6]
+
+
+@pytest.mark.parametrize(("dim", "count"), [(4, 1), (30, 1), (30, 3), (100_000, 1)])
+def test_a_gpus_chunks_fit_and_are_hardly_padded(dim, count, monkeypatch):
+    monkeypatch.setattr(program, "_memory", lambda device=None: 60 * 10**9)
+    plan = program.plan(
+        slices.Inputs(prepare(js.problems.get("f1", dim=dim), "pso")[0], *np.int32([1, 1]), seed_words(0))
+    )
+    devices, state = [types.SimpleNamespace(platform="gpu")] * count, program.nbytes(plan.runs.carry)
+    for runs in np.geomspace(1, 10**7, 200).astype(int).tolist():
+        width = plan.default_width(runs, devices)
+        padding = -runs % (width * count)
+        assert width * state < 2**30
+        chunks = (runs + padding) // width  # of equal width, so each may lack a run
+        assert padding <= runs / 16 + chunks or padding * state < count * 2**22
 
 
 @pytest.mark.parametrize(("name", "most"), [("PSO", 20), ("DE", 20), ("GWO", 25), ("LSHADE", 40), ("CMAES", 40)])

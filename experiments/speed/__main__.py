@@ -16,10 +16,10 @@ from jaxopt_swarm.engine.program import cores
 
 from ..common import Page, parser
 from . import cuda, ours, peers
-from .cases import EVOSAX_PSO, HEADLINE, Case, fresh, grid
+from .accelerator import at_scale, each_at_scale
+from .cases import EVOSAX, EVOSAX_PSO, HEADLINE, Case, fresh, grid
 from .objectives import OBJECTIVES
 
-EVOSAX = ("PSO", EVOSAX_PSO, "DE", "CMAES") if importlib.util.find_spec("evosax") else ()
 COSTLY = [Case(name, 50, 200) for name in OBJECTIVES]
 
 
@@ -161,14 +161,6 @@ def interfaces(page: Page, quick: bool) -> None:
     )
 
 
-def accelerator(page: Page, quick: bool) -> None:
-    if jax.default_backend() != "cpu":
-        cases = [HEADLINE._replace(runs=runs, steps=100) for runs in (50, 10_000, 10**6)[: 2 if quick else 3]]
-        speeds = [f"{1e9 / t['ns']:.2e}" for t in fresh(ours.compiled, "PSO", *cases)]
-        page.add("PSO at n = 30", ["runs", "evaluations a second"], zip([c.runs for c in cases], speeds, strict=True))
-        _beside_evosax(page, "Speed-up over evosax at scale", cases)
-
-
 def kernels(page: Page, quick: bool) -> None:
     if cuda.h100():
         cases = [Case("design", 2**17, 500), Case("n=30", 2**14, 500)][quick:]
@@ -180,7 +172,7 @@ def kernels(page: Page, quick: bool) -> None:
 
 
 def main() -> None:
-    in_order = headline, against_evosax, objectives, forms, algorithms, interfaces, accelerator, kernels
+    in_order = headline, against_evosax, objectives, forms, algorithms, interfaces, at_scale, each_at_scale, kernels
     parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)
     arguments.add_argument(

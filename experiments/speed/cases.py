@@ -1,6 +1,7 @@
 """What is timed, and how."""
 
 import concurrent.futures
+import importlib.util
 import multiprocessing
 import time
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from .objectives import OBJECTIVES
 
 POPULATION = 30
 EVOSAX_PSO = "PSO as in evosax"  # two draws a particle; our default has two a coordinate
+EVOSAX = ("PSO", EVOSAX_PSO, "DE", "CMAES") if importlib.util.find_spec("evosax") else ()
 
 
 # The grid's two problems are for measuring only. Profile on others.

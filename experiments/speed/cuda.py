@@ -45,8 +45,8 @@ def _cost(computations: dict[str, str], name: str) -> np.ndarray:
     for condition, body, rounds in _loops(code):
         inner = _cost(computations, body)
         cost += int(rounds) * inner if rounds else inner + _cost(computations, condition) + (0, 1)
-    for branches in re.findall(r"branch_computations=\{(.*?)\}", code):
-        cost += np.max([_cost(computations, branch) for branch in branches.split(", ")], 0) + (0, 1)
+    for branches in re.findall(r" conditional\(.*?\), (\w+_computations?=.*)", code):
+        cost += np.max([_cost(computations, name) for name in re.findall(r"%[^\s,}]+", branches)], 0) + (0, 1)
     return cost
 
 

@@ -1,12 +1,12 @@
 """This package, through each of its interfaces."""
 
-import collections
 import functools
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -25,6 +25,19 @@ def minimize(name: str, case: Case, problem: js.Problem | None = None) -> dict[s
     return timed(lambda: js.minimize(problem, algorithm(name), **options).fun, case.runs * case.evaluations)
 
 
+def per_evaluation(solve: Callable[[], Any], case: Case) -> dict[str, float]:
+    """By the evaluations that were made, since a run may end before its budget."""
+    last: dict[str, float] = {}
+
+    def values() -> np.ndarray:
+        result = solve()
+        last.update(nfev=result.nfev.mean(), compile=result.about.compile_time)
+        return result.fun
+
+    times = timed(values, case.runs)
+    return times | {"ns": times["ns"] / last["nfev"], "compile": last["compile"]}
+
+
 def compiled(name: str, case: Case) -> dict[str, float]:
     """Like for like with a peer's compiled function: later calls do not look at the problem again."""
     solver = functools.cache(
@@ -32,14 +45,7 @@ def compiled(name: str, case: Case) -> dict[str, float]:
             case.problem(), algorithm(name), runs=case.runs, max_evals=case.evaluations, dtype=case.dtype
         )
     )
-    last = collections.deque[Any](maxlen=1)
-
-    def solve() -> np.ndarray:
-        last.append(solver()())
-        return last[0].fun
-
-    times = timed(solve, case.runs)
-    return times | {"ns": times["ns"] / last[0].nfev.mean(), "compile": last[0].about.compile_time}
+    return per_evaluation(lambda: solver()(), case)
 
 
 def one_core(name: str, case: Case) -> dict[str, float]:

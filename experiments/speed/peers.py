@@ -18,7 +18,6 @@ from jaxopt_swarm.engine.program import cores
 
 from .cases import POPULATION, Case, timed
 
-_MOST_RUNS = 50_000  # in one call of evosax; a million at once do not fit a GPU
 MEALPY = {
     "PSO": "PSO.OriginalPSO", "GWO": "GWO.OriginalGWO", "AOA": "AOA.OriginalAOA", "GJO": "GJO.OriginalGJO",
     "SCSO": "SCSO.OriginalSCSO", "DE": "DE.OriginalDE", "CS": "CSA.OriginalCSA", "SHADE": "SHADE.OriginalSHADE",
@@ -69,7 +68,7 @@ def evosax(name: str, case: Case) -> dict[str, float]:
         parts = 1  # its batched eigh spreads over the cores itself, and would deadlock beside another
 
     def in_threads(threads: int) -> dict[str, float]:
-        pieces = list(keys.reshape(threads * max(1, case.runs // _MOST_RUNS), -1))
+        pieces = list(keys.reshape(threads, -1))
         started = time.perf_counter()
         compiled = batch.lower(pieces[0]).compile()
         compiling = time.perf_counter() - started
