@@ -2,7 +2,9 @@
 
 import re
 from typing import Any
+from unittest import mock
 
+import jax
 import numpy as np
 from jax.experimental import topologies
 
@@ -50,6 +52,7 @@ def _cost(computations: dict[str, str], name: str) -> np.ndarray:
     return cost
 
 
+@mock.patch.object(jax, "default_backend", lambda: "gpu")  # some choices are made while tracing
 def step_cost(name: str, case: Case) -> tuple[int, int]:
     """Kernels and waits, for so many runs that steps do not go in bursts."""
     job, _ = prepare(case.problem(), algorithm(name), max_evals=case.evaluations, dtype=case.dtype)
