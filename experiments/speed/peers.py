@@ -64,8 +64,6 @@ def evosax(name: str, case: Case) -> dict[str, float]:
 
     batch, keys = jax.jit(jax.vmap(run)), jax.random.split(jax.random.key(0), case.runs)
     parts = cores() if jax.default_backend() == "cpu" and case.runs % cores() == 0 else 1
-    if name == "CMAES" and jax.__version_info__ < (0, 12):
-        parts = 1  # its batched eigh spreads over the cores itself, and would deadlock beside another
 
     def in_threads(threads: int) -> dict[str, float]:
         pieces = list(keys.reshape(threads, -1))

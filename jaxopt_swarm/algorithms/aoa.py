@@ -22,7 +22,6 @@ class AOA(Algorithm):
     """
 
     coordinatewise = True
-    in_turns = True
     population: int = count(30)
     mu: float = number(0.499, 0, 1)
     alpha: float = number(5.0, 1e-6)

@@ -32,7 +32,6 @@ class BKA(Algorithm):
     """
 
     coordinatewise = True
-    in_turns = True
     population: int = count(30)
 
     def init(self, ctx: Context, key: Array) -> tuple[Kites, Context]:

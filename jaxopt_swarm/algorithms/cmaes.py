@@ -49,7 +49,7 @@ class Rates(NamedTuple):
     rank_mu: float
 
     @classmethod
-    def of(cls, size: int, n: int, slots: int) -> "Rates":
+    def of(cls, size: int, n: int, slots: int) -> Rates:
         raw = math.log((size + 1) / 2) - np.log(np.arange(1, size + 1))
         good, bad = np.maximum(raw, 0), np.minimum(raw, 0)
         mass, bad_mass = good.sum() ** 2 / (good**2).sum(), bad.sum() ** 2 / (bad**2).sum()

@@ -42,7 +42,6 @@ class ED(Algorithm):
     """
 
     coordinatewise = True
-    in_turns = True
     population: int = count(30)
     task_rate: float = number(0.1, 0, 1)
 

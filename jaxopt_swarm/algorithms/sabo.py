@@ -23,7 +23,6 @@ class SABO(Algorithm):
     """
 
     coordinatewise = True
-    in_turns = True
     population: int = count(30)
 
     def step(self, state: Population, ctx: Context, key: Array) -> tuple[Population, Context]:

@@ -19,18 +19,16 @@ class Population(NamedTuple):
     x: Array
     fit: Fit
 
-    def improved(self, ctx: Context, x: Array, fit: Fit, ties: bool = False) -> "Population":
+    def improved(self, ctx: Context, x: Array, fit: Fit, ties: bool = False) -> Population:
         """Each member replaced by its trial where that is better, or with `ties`, not worse."""
         wins = ~ctx.better(self.fit, fit) if ties else ctx.better(fit, self.fit)
         return Population(choose_rows(wins, x, self.x), choose(wins, fit, self.fit))
 
-    def replaced(self, i: Array, point: "Population", where: Array) -> "Population":
+    def replaced(self, i: Array, point: Population, where: Array) -> Population:
         """With `point` as member i, if `where`."""
         return only_if(where, lambda old: put(old, i, materialize(choose(where, point, take(old, i)))), self)
 
-    def in_turn(
-        self, ctx: Context, trial: Callable[[Array, "Population", Context], Array]
-    ) -> tuple["Population", Context]:
+    def in_turn(self, ctx: Context, trial: Callable[[Array, Population, Context], Array]) -> tuple[Population, Context]:
         """Member by member, `trial(i, population, ctx)` is evaluated and replaces member i if better."""
 
         def turn(i: Array, carry: tuple[Population, Context]) -> tuple[Population, Context]:
@@ -49,7 +47,6 @@ class Algorithm(Settings):
     any pytree of arrays, and keeps its shapes from step to step.
     """
 
-    in_turns: ClassVar[bool] = False  # members are evaluated one by one; only a hint for batching
     # Fixed coordinates at the end of a point do not change how the others move, so the engine may add some
     # to fill the processor's vectors. Subclasses do not inherit this.
     coordinatewise: ClassVar[bool] = False

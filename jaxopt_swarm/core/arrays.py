@@ -4,22 +4,21 @@ Sorts, scatters and library calls keep XLA's CPU backend from turning a whole lo
 so small populations are ranked and reordered without them.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .backend import LANES, VECTORISES_MORE, filled, looping, materialize
+from .backend import LANES, by_device, filled, materialize
 
-T = TypeVar("T")
 Keys = tuple[Array, ...]  # compared lexicographically, lowest first; never NaN
 
 ALL_PAIRS_LIMIT = 256  # above this many values a sort is faster
 
 
-def choose(mask: Any, new: T, old: T) -> T:
+def choose[T](mask: Any, new: T, old: T) -> T:
     """`where` over pytrees, with the mask along the leading axes."""
 
     def where(a: Array, b: Array) -> Array:
@@ -33,7 +32,7 @@ def choose(mask: Any, new: T, old: T) -> T:
 
 def choose_rows(mask: Array, new: Array, old: Array) -> Array:
     """`choose` for points. Rows of one or two vectors go flat, or LLVM would copy them entry by entry."""
-    if not (VECTORISES_MORE and new.shape == old.shape in ((mask.size, LANES), (mask.size, 2 * LANES))):
+    if new.shape != old.shape or new.shape not in ((mask.size, LANES), (mask.size, 2 * LANES)):
         return choose(mask, new, old)
     flat = jnp.where(jnp.repeat(materialize(mask), new.shape[1]), new.ravel(), old.ravel())
     return materialize(flat).reshape(new.shape)
@@ -45,7 +44,7 @@ def clip(x: Array, low: Any, high: Any) -> Array:
     return jnp.where(x < high, x, high)
 
 
-def take(tree: T, index: Any) -> T:
+def take[T](tree: T, index: Any) -> T:
     """Rows of every leaf. The indices must be in range and not negative."""
 
     def rows(a: Array) -> Array:
@@ -57,21 +56,23 @@ def take(tree: T, index: Any) -> T:
     return jax.tree.map(rows, tree)
 
 
-def put(tree: T, index: Any, row: T) -> T:
+def put[T](tree: T, index: Any, row: T) -> T:
     """Every leaf with one row replaced."""
     return jax.tree.map(
         lambda a, new: lax.dynamic_update_index_in_dim(a, new, index, 0, allow_negative_indices=False), tree, row
     )
 
 
-def join(*trees: T) -> T:
+def join[T](*trees: T) -> T:
     return jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *trees)
 
 
 def running_count(mask: Array) -> Array:
     """How many entries hold, up to and including each."""
     ones = materialize(mask.astype(np.int32))
-    return looping(lambda: lax.scan(lambda n, one: (n + one, n + one), jnp.int32(0), ones)[1], lambda: lax.cumsum(ones))
+    return by_device(
+        lambda: lax.scan(lambda n, one: (n + one, n + one), jnp.int32(0), ones)[1], lambda: lax.cumsum(ones)
+    )
 
 
 def precedes(a: Keys, b: Keys) -> Array:

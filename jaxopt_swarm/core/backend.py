@@ -1,7 +1,7 @@
 """What differs between XLA's backends. The tricks that only a CPU needs go through here."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,29 +9,19 @@ from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-T = TypeVar("T")
-
-FUSES_LOOPS = jax.__version_info__ >= (0, 12)  # the CPU backend makes one kernel of a whole loop
-VECTORISES_MORE = jax.__version_info__ >= (0, 12, 1)  # sines, cosines, and loops that repeat each entry of a mask
 LANES = 8  # of a CPU's vectors. The remainder of a short row that fills none costs as much as all the rest.
 
 
-def identity(name: str, on_cpu: Callable[..., Any], cacheable: bool = True) -> Primitive:
-    """A primitive that changes no value, and has a lowering rule of its own on a CPU."""
-    primitive = Primitive(name)
-    primitive.def_impl(lambda x: x)
-    primitive.def_abstract_eval(lambda x: x)
-    ad.deflinear2(primitive, lambda cotangent, _: [cotangent])
-    batching.defvectorized(primitive)
-    mlir.register_lowering(primitive, lambda _, x: [x], cacheable=cacheable)
-    mlir.register_lowering(primitive, on_cpu, "cpu", cacheable=cacheable)
-    return primitive
+_BARRIER = Primitive("cpu_barrier")  # it changes no value
+_BARRIER.def_impl(lambda x: x)
+_BARRIER.def_abstract_eval(lambda x: x)
+ad.deflinear2(_BARRIER, lambda cotangent, _: [cotangent])
+batching.defvectorized(_BARRIER)
+mlir.register_lowering(_BARRIER, lambda _, x: [x])
+mlir.register_lowering(_BARRIER, mlir.lower_fun(lax.optimization_barrier, multiple_results=False), "cpu")
 
 
-_BARRIER = identity("cpu_barrier", mlir.lower_fun(lax.optimization_barrier, multiple_results=False))
-
-
-def materialize(tree: T) -> T:
+def materialize[T](tree: T) -> T:
     """On a CPU, compute a value once: XLA would repeat its arithmetic, draws included, for every reader.
 
     A GPU's compiler weighs that against one more kernel itself, so there this does nothing.
@@ -48,7 +38,7 @@ mlir.register_lowering(_NEEDED, lambda *_: [mlir.ir_constant(np.True_)])
 mlir.register_lowering(_NEEDED, lambda _, condition: [condition], "cpu")
 
 
-def only_if(needed: Array, update: Callable[[T], T], state: T) -> T:
+def only_if[T](needed: Array, update: Callable[[T], T], state: T) -> T:
     """`update(state)`, which must change nothing unless `needed`.
 
     A CPU branches around it, and so runs ahead on a guess instead of waiting for the values that decide.
@@ -57,17 +47,12 @@ def only_if(needed: Array, update: Callable[[T], T], state: T) -> T:
     return lax.cond(_NEEDED.bind(needed), update, lambda same: same, state)
 
 
-def by_device(on_cpu: Callable[..., T], elsewhere: Callable[..., T], *arguments: Any) -> T:
+def by_device[T](on_cpu: Callable[..., T], elsewhere: Callable[..., T], *arguments: Any) -> T:
     """One of two ways to the same value, chosen when the program is lowered."""
     return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
 
 
-def looping(loop: Callable[..., T], at_once: Callable[..., T], *arguments: Any) -> T:
-    """`by_device` for a way that pays only where a CPU makes one kernel of a whole loop."""
-    return by_device(loop, at_once, *arguments) if FUSES_LOOPS else at_once(*arguments)
-
-
-def scalar_loop(count: int, body: Callable[[Array, T], T], carry: T) -> T:
+def scalar_loop[T](count: int, body: Callable[[Array, T], T], carry: T) -> T:
     """`fori_loop` over a few scalars. For a GPU it is unrolled, so that many rounds share a kernel."""
 
     def loop(unroll: int) -> Callable[[T], T]:
@@ -78,7 +63,7 @@ def scalar_loop(count: int, body: Callable[[Array, T], T], carry: T) -> T:
 
 def splitting_the_loop(ascending: Array) -> Array:
     """An ascending array as it is. On a CPU it is sorted, which keeps the loop around from becoming one kernel."""
-    return looping(lax.sort, lambda same: same, ascending)
+    return by_device(lax.sort, lambda same: same, ascending)
 
 
 def lengthened(a: Array, count: int, value: Any = 0) -> Array:

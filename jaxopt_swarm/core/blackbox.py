@@ -19,7 +19,7 @@ from .scipy_constraints import Range
 from .variables import Names
 
 # Programs name their black box by a number, so one program serves every function of its shape.
-_OPEN: "weakref.WeakValueDictionary[int, BlackBox]" = weakref.WeakValueDictionary()
+_OPEN: weakref.WeakValueDictionary[int, BlackBox] = weakref.WeakValueDictionary()
 _TOKENS = itertools.count()
 _THREAD = threading.local()
 

@@ -4,15 +4,12 @@ A GPU skips here what no run needs. A CPU takes its runs one by one, and gets JA
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax
 import numpy as np
 from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-
-T = TypeVar("T")
 
 _ANY_RUN = Primitive("any_run")
 _ANY_RUN.def_impl(lambda condition: condition)
@@ -27,7 +24,7 @@ def in_any_run(condition: Array) -> Array:
     return _ANY_RUN.bind(condition)
 
 
-def when(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+def when[T](condition: Array, compute: Callable[[], T], otherwise: T) -> T:
     """`compute()` if `condition`, else `otherwise`."""
 
     def each_run() -> T:
@@ -38,7 +35,7 @@ def when(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
     )
 
 
-def switch(index: Array, branches: Sequence[Callable[[], T]], like: T) -> T:
+def switch[T](index: Array, branches: Sequence[Callable[[], T]], like: T) -> T:
     """`branches[index]()`, which has the types of `like`. The index must be in range, and may be a boolean."""
     index = index.astype(np.int32)
     if jax.default_backend() == "cpu":

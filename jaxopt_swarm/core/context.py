@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ from .checks import MAX_COUNT
 from .model import Model, Values
 from .random import Draws
 from .ranking import FeasibleFirst, Fit, Ranking
-
-T = TypeVar("T")
 
 
 class Limits(NamedTuple):
@@ -46,7 +44,7 @@ class Tally(NamedTuple):
     level: Array | None
 
     @classmethod
-    def empty(cls, model: Model, ranking: Ranking, corner: Array) -> "Tally":
+    def empty(cls, model: Model, ranking: Ranking, corner: Array) -> Tally:
         def unknown(*shape: int) -> Array:
             return lax.full(shape, np.nan, model.dtype)
 
@@ -161,21 +159,21 @@ class Context:
         within = (self.remaining > 0) & (self.nit < self.scene.limits.max_iters)
         return within & ~self.tally.stopped & ~self.on_target
 
-    def stop(self, converged: Any = True) -> "Context":
+    def stop(self, converged: Any = True) -> Context:
         """End the run after this step, if `converged`."""
         return self.update(stopped=self.tally.stopped | converged)
 
-    def update(self, **changes: Any) -> "Context":
+    def update(self, **changes: Any) -> Context:
         return Context(self.tally._replace(**changes), self.scene)
 
-    def view(self, **changes: Any) -> "Context":
+    def view(self, **changes: Any) -> Context:
         """The context for an inner algorithm, with another `window` or `ranking`. Undo it with `resume`."""
         return Context(self.tally, dataclasses.replace(self.scene, **changes))
 
-    def resume(self, inner: "Context") -> "Context":
+    def resume(self, inner: Context) -> Context:
         return Context(inner.tally, self.scene)
 
-    def loop(self, count: Any, limit: int, body: Callable[[Array, T], T], carry: T) -> T:
+    def loop[T](self, count: Any, limit: int, body: Callable[[Array, T], T], carry: T) -> T:
         """`fori_loop` to a traced `count` of at most `limit`, in a form that can also be differentiated."""
         if not self.scene.unrolled:
             return lax.fori_loop(np.int32(0), jnp.asarray(count, np.int32), body, carry)
@@ -217,20 +215,20 @@ class Context:
 
     # Evaluating
 
-    def scatter(self, unit: Array, size: int) -> tuple["Context", Array]:
+    def scatter(self, unit: Array, size: int) -> tuple[Context, Array]:
         """Starting points at `unit` in (0, 1). The user's `x0` takes the first rows, up to `size`."""
         x, x0 = self.low + unit * self.width, self.scene.x0
         if x0 is None:
             return self, x
         return self.view(x0=x0[size:] if len(x0) > size else None), jnp.concatenate([x0[:size], x[len(x0[:size]) :]])
 
-    def populate(self, key: Array, size: int) -> tuple["Context", Array, Fit]:
+    def populate(self, key: Array, size: int) -> tuple[Context, Array, Fit]:
         """A uniform first population, with the user's `x0` in it, and its fit."""
         ctx, x = self.scatter(self.draws(key).uniform(size, self.dim), size)
         ctx, sample = ctx.sample(x)
         return ctx, sample.z, sample.fit
 
-    def evaluate(self, x: Array, where: Array | None = None) -> tuple["Context", Fit]:
+    def evaluate(self, x: Array, where: Array | None = None) -> tuple[Context, Fit]:
         """The fit of one point or of a row of points, each clipped to the box and made valid.
 
         Points outside `where` or beyond the budget are not counted, and come back as the worst.
@@ -238,7 +236,7 @@ class Context:
         ctx, sample = self.sample(x, where)
         return ctx, sample.fit
 
-    def sample(self, z: Array, where: Array | None = None) -> tuple["Context", Sample]:
+    def sample(self, z: Array, where: Array | None = None) -> tuple[Context, Sample]:
         """`evaluate`, with the constraint values and the valid points as well."""
         if z.ndim not in (1, 2) or z.shape[-1] != self.dim:
             raise ValueError(f"ctx.evaluate takes shape ({self.dim},) or (points, {self.dim}), got {z.shape}.")
@@ -306,11 +304,11 @@ class Context:
         return materialize(fit) if model.constraints else fit
 
 
-def _first(batch: T) -> T:
+def _first[T](batch: T) -> T:
     return jax.tree.map(lambda leaf: lax.index_in_dim(leaf, 0, keepdims=False), batch)
 
 
-def _improve(record: T, record_keys: Keys, pick: Callable[[Any], T], keys: Keys) -> T:
+def _improve[T](record: T, record_keys: Keys, pick: Callable[[Any], T], keys: Keys) -> T:
     """The record, or the best of a batch if that is strictly better. `pick` takes one from the batch."""
 
     def improved(record: T) -> T:

@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from .arrays import put, take
-from .backend import FUSES_LOOPS, LANES, by_device, filled, materialize
+from .backend import LANES, by_device, filled, materialize
 
-LIBRARY_SIZE = 64 if FUSES_LOOPS else 20  # the side from which a library wins
+LIBRARY_SIZE = 64  # the side from which a library wins
 _matmul = functools.partial(jnp.matmul, precision="highest")
 
 

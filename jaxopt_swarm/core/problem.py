@@ -127,7 +127,7 @@ class Problem:
         vectorized: bool = False,
         workers: int = 1,
         **options: Any,
-    ) -> "Problem":
+    ) -> Problem:
         """A problem from code that JAX cannot trace: NumPy, SciPy, a subprocess.
 
         `fn(x)` gets float64 and returns `f`, `(f, g)` or `(f, g, h)`, optionally followed by a dict of
@@ -151,7 +151,7 @@ class Problem:
     def dim(self) -> int:
         return self.space.names.size
 
-    def replace(self, **changes: Any) -> "Problem":
+    def replace(self, **changes: Any) -> Problem:
         """A copy with some arguments changed."""
         return dataclasses.replace(self, **changes)
 

@@ -24,7 +24,7 @@ class Fit:
     f: Array
     violation: Array
 
-    def __getitem__(self, index: Any) -> "Fit":
+    def __getitem__(self, index: Any) -> Fit:
         return Fit(self.f[index], self.violation[index])
 
 

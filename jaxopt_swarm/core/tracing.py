@@ -9,17 +9,13 @@ import functools
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
 from jax.extend import core, linear_util
 
 from . import rewrites
-from .rewrites.solves import FACTORIZATIONS
-
-T = TypeVar("T")
 
 
 def _digest(value: Any) -> Hashable:
@@ -66,17 +62,6 @@ def _content(jaxpr: Any, primitives: Counter[str]) -> Hashable:
     return (*parts, *map(name, jaxpr.outvars))
 
 
-def _primitives(jaxpr: Any) -> Counter[str]:
-    _content(jaxpr, found := Counter[str]())
-    return found
-
-
-def _may_deadlock(primitives: Counter[str]) -> bool:
-    """Before JAX 0.12, two batched LAPACK calls at once can deadlock the CPU backend's thread pool."""
-    old_cpu = jax.__version_info__ < (0, 12) and jax.default_backend() == "cpu"
-    return old_cpu and not FACTORIZATIONS.isdisjoint(primitives)
-
-
 def _evaluate(jaxpr: Any, *arguments: Any) -> list[jax.Array]:
     return jax.core.eval_jaxpr(jaxpr, [], *jax.tree.leaves(arguments))
 
@@ -107,23 +92,19 @@ class Traced:
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
         return _evaluate(self._exact if self._forms is None else self._rewritten, captured, *arguments)
 
-    def for_cpu(self, own_options: bool = True) -> "Traced":
+    def for_cpu(self, own_options: bool = True) -> Traced:
         """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""
         twin = copy.copy(self)
-        twin._forms = frozenset(self.primitives.keys() & (rewrites.IN_A_BATCH if own_options else rewrites.ANYWHERE))
+        twin._forms = frozenset(self.primitives.keys() & (rewrites.IN_A_BATCH if own_options else ()))
         return twin
 
-    def over_rows(self, at: Callable[..., T], *rows: Any) -> T:
+    def over_rows[T](self, at: Callable[..., T], *rows: Any) -> T:
         """`vmap(at)(*rows)`, for an `at` that calls this function."""
-        risky = _may_deadlock(self.primitives)
-        if self._forms:
-            closed, shapes = jax.make_jaxpr(jax.vmap(at), return_shape=True)(*rows)
-            forms = {name: rewrites.IN_A_BATCH[name] for name in self._forms}
-            closed = rewrites.rewrite(closed, forms, self.primitives)
-            if not (risky and _may_deadlock(_primitives(closed.jaxpr))):  # the forms may have replaced LAPACK
-                values = core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows))
-                return jax.tree.unflatten(jax.tree.structure(shapes), values)
-        return lax.map(lambda row: at(*row), rows) if risky else jax.vmap(at)(*rows)
+        if not self._forms:
+            return jax.vmap(at)(*rows)
+        closed, shapes = jax.make_jaxpr(jax.vmap(at), return_shape=True)(*rows)
+        closed = rewrites.rewrite(closed, {name: rewrites.IN_A_BATCH[name] for name in self._forms}, self.primitives)
+        return jax.tree.unflatten(jax.tree.structure(shapes), core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows)))
 
     @functools.cached_property
     def _rewritten(self) -> Any:  # only once it is called, which a cached program's is not
@@ -145,7 +126,7 @@ class Traced:
         for mode in (jax.jacrev, jax.jacfwd) if wide else (jax.jacfwd, jax.jacrev):
             try:
                 self._differentiate(mode)
-            except (TypeError, ValueError, NotImplementedError):  # a callback, or a loop in reverse mode
+            except TypeError, ValueError, NotImplementedError:  # a callback, or a loop in reverse mode
                 continue
             return mode
         return None
@@ -173,6 +154,6 @@ def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list[Any
     closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*example)
     captured = list(closed.consts)
     _check_indices(closed.jaxpr)
-    # Newer JAX keeps the captured arrays in the jaxpr, where a cache of programs would hold on to them.
+    # JAX keeps the captured arrays in the jaxpr, where a cache of programs would hold on to them.
     jaxpr = closed.jaxpr.replace(constvars=[], invars=[*closed.jaxpr.constvars, *closed.jaxpr.invars])
     return Traced(jaxpr, captured, example), captured

@@ -1,4 +1,4 @@
-"""Sine and cosine of whole turns. On a CPU XLA's own are slower, and before JAX 0.12.1 not vectorised."""
+"""Sine and cosine of whole turns. On a CPU XLA's own are slower."""
 
 import math
 

@@ -44,7 +44,7 @@ class Choice:
     def __post_init__(self) -> None:
         try:
             values = np.unique(np.array(list(self.values), float))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise TypeError(f"Choice needs a list of numbers, got {self.values!r}.") from None
         if values.size == 0:
             raise ValueError("Choice got an empty catalogue. List at least one value.")
@@ -60,7 +60,7 @@ class Names(NamedTuple):
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()
 
     @classmethod
-    def of(cls, shapes: Mapping[str, Sequence[int]]) -> "Names":
+    def of(cls, shapes: Mapping[str, Sequence[int]]) -> Names:
         pairs = tuple((name, tuple(shape)) for name, shape in shapes.items())
         return cls(sum(math.prod(shape) for _, shape in pairs), pairs)
 
@@ -154,7 +154,7 @@ class Space:
             x = jnp.where(self._is(_CHOICE), take(jnp.asarray(table.ravel()), rows + place), x)
         return jnp.where(x < self.low, self.low, jnp.where(x > self.high, self.high, x))
 
-    def astype(self, dtype: np.dtype) -> "Space":
+    def astype(self, dtype: np.dtype) -> Space:
         """In another precision, with bounds rounded inwards so that no point leaves the user's box."""
         if checks.is_traced(self):
             return dataclasses.replace(self, low=self.low.astype(dtype), high=self.high.astype(dtype))
@@ -192,7 +192,7 @@ def _ends(label: str, entry: Any, xp: Any) -> tuple[int, Any, Any]:
         low, high = entry if kind == _REAL else (entry.low, entry.high)
         low, high = xp.broadcast_arrays(xp.asarray(low, float), xp.asarray(high, float))
         return kind, low, high
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(
             f"bounds[{label}] must be (low, high), Integer, Choice or Log, got {entry!r}. "
             "Give one entry for each variable."

@@ -112,7 +112,7 @@ def _check_gradient(algorithm: Algorithm, dtype: np.dtype, budget: int) -> None:
         ).fun
 
     # Three steps take no time, so nothing is gained by optimising them.
-    options = compiler_options(jax.default_backend(), 3) | {"xla_backend_optimization_level": 0}
+    options = compiler_options(jax.default_backend()) | {"xla_backend_optimization_level": 0}
     slope_at: Callable[[Any], Any] = jax.jit(jax.value_and_grad(outcome), compiler_options=options)
     try:
         slope = slope_at(dtype.type(1))[1]

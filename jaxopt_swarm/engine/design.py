@@ -22,7 +22,7 @@ class Inspector:
     outputs: tuple[Traced, list[Any], Any] | None
 
     @classmethod
-    def of(cls, problem: Problem, model: Model, box: BlackBox | None) -> "Inspector":
+    def of(cls, problem: Problem, model: Model, box: BlackBox | None) -> Inspector:
         function, trees = problem.outputs, []
         if function is None:
             return cls(model, box, None)

@@ -132,7 +132,7 @@ def _attach_jvp(primals: tuple[Job, Result], tangents: tuple[Job, Result]) -> tu
     model_change = jax.tree.map(
         lambda leaf, dot: zero_from_primal(leaf) if isinstance(dot, SymbolicZero) else dot, job.model, change.model
     )
-    x, fun, g, h = cached_jit(_tangents, job.model.dim, job.model, model_change, result.x, result.feasible)
+    x, fun, g, h = cached_jit(_tangents, job.model, model_change, result.x, result.feasible)
 
     def refused(leaf: Array) -> Any:  # history and the like depend on the path, which is not differentiated
         if not jnp.issubdtype(leaf.dtype, jnp.floating):

@@ -33,7 +33,7 @@ class Job:
     unrolled: bool = dataclasses.field(default=False, metadata={"static": True})
     spare: int = dataclasses.field(default=0, metadata={"static": True})  # fixed coordinates added to each point
 
-    def for_device(self, own_options: bool = True) -> "Job":
+    def for_device(self, own_options: bool = True) -> Job:
         """On a CPU the function gets faster forms, and short points fill whole vectors where allowed."""
         if jax.default_backend() != "cpu":
             return self

@@ -18,8 +18,3 @@ def meshes(leaves: list[Any]) -> list[Any]:
     """The one in force, and those that the arrays lie on."""
     found = jax.sharding.get_abstract_mesh(), *(jax.typeof(leaf).sharding.mesh for leaf in leaves)
     return [mesh for mesh in found if not mesh.empty]
-
-
-def split_by_xla(axes: Any) -> bool:
-    """For a lowering's axis context: whether XLA, rather than a `shard_map`, splits this code over devices."""
-    return set(axes.mesh.axis_names) != axes.manual_axes if hasattr(axes, "mesh") else axes.num_devices > 1

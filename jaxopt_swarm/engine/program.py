@@ -19,7 +19,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_sing
 from .lockstep import BURST
 from .packing import Packing
 from .slices import Cursor, Desk, Inputs, Runs
-from .xla import CACHED_PROGRAMS, compile_lowered, runs_alone, shares_launches
+from .xla import CACHED_PROGRAMS, compiler_options
 
 _WORKING_COPIES = 8  # a step holds about this many arrays of the state's size
 _BUFFER_BYTES = 2**16
@@ -54,7 +54,6 @@ class Program:
     split: Sharding  # of the desk
     width: int
     slots: int  # the most chunks that one call can finish
-    alone: bool  # only one thread may call it
     quota: int = 256  # the work in a slice; learnt from the clock, and without effect on results
 
     def desk(self) -> Desk:
@@ -76,7 +75,7 @@ class Plan:
     def default_width(self, total: int, devices: list[Any]) -> int:
         """On a CPU one run at a time: it stays in cache, takes only its own branches, and stops when done."""
         if devices[0].platform == "cpu":
-            return 13 if total >= 13 and self._state_bytes < 2**15 and self._shares_launches else 1
+            return 1
         most = max(min(_memory(devices[0]) // (4 * _WORKING_COPIES), _CHUNK_BYTES) // self._state_bytes, 1)
         chunks = len(devices) * -(-total // (len(devices) * most))
         width = -(-total // chunks)
@@ -84,10 +83,6 @@ class Plan:
         unit = 1 << max(width.bit_length() - 5, 0)
         doubled = 1 << (width - 1).bit_length()
         return doubled if doubled * self._state_bytes < _BRIEF_STEP_BYTES // 8 else unit * -(-width // unit)
-
-    @functools.cached_property
-    def _shares_launches(self) -> bool:
-        return shares_launches(self.runs.inputs.job.algorithm, self.runs.lower_start)
 
     def check_memory(self, total: int, width: int, threads: int, device: Any) -> None:
         results, state = total * self._row_bytes, threads * width * _WORKING_COPIES * self._state_bytes
@@ -142,12 +137,11 @@ class Plan:
         return jitted.lower(inputs, self.runs.inputs.seed, self._desk(width, len(devices)))
 
     def _compile(self, width: int, devices: list[Any]) -> Program:
-        lowered, (whole, split) = self.lower(width, devices), _shardings(devices)
-        compiled = compile_lowered(lowered, devices[0].platform, self.runs.inputs.job.model.dim)
-        desk = self._desk(width, len(devices))
+        compiled = self.lower(width, devices).compile(compiler_options(devices[0].platform))
+        desk, (whole, split) = self._desk(width, len(devices)), _shardings(devices)
         new_desk = _zeros_maker(desk, split, on_host=devices[0].platform == "cpu")
         idle, slots = collections.deque[Desk](maxlen=_IDLE_BYTES // nbytes(desk)), self._slots(width)
-        return Program(compiled, new_desk, idle, self.runs.packing, whole, split, width, slots, runs_alone(lowered))
+        return Program(compiled, new_desk, idle, self.runs.packing, whole, split, width, slots)
 
 
 def _zeros_maker(shapes: Any, sharding: Any, on_host: bool) -> Callable[[], Any]:

@@ -115,7 +115,7 @@ class Result:
         """With `x`, `g` and `h` as plain arrays, also where they are named."""
         return self._convert("pack", jnp if is_traced((self.x, self.g, self.h)) else np)
 
-    def rows(self) -> "Result":
+    def rows(self) -> Result:
         """Flat, in NumPy, and with exactly one leading axis."""
         axes, size = np.ndim(self.fun), np.size(self.fun)
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Result)}
@@ -132,7 +132,7 @@ class Result:
         return np.lexsort((self.signature.sign * np.ravel(self.fun), np.ravel(self.violation)))
 
     @property
-    def best(self) -> "Best":
+    def best(self) -> Best:
         """The best run, feasible first."""
         if np.size(self.fun) == 0:
             raise ValueError("This result has no runs.")
@@ -156,7 +156,7 @@ class Result:
             left = left[~same]
         return found
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         """A row for each run."""
         import pandas as pd
 
@@ -192,7 +192,7 @@ class Result:
         save(self, path, overwrite=overwrite)
 
     @staticmethod
-    def load(path: Any) -> "Result":
+    def load(path: Any) -> Result:
         """Read what `save` or a study wrote. No code is executed."""
         from ..study.parquet import load
 

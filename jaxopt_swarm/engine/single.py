@@ -17,7 +17,7 @@ from . import lockstep, loop
 from .implicit import differentiable
 from .job import Job, check_options, prepare
 from .result import Result
-from .xla import cached_jit, shares_launches
+from .xla import cached_jit
 
 
 @jax.tree_util.register_dataclass
@@ -81,16 +81,15 @@ def _whole_run(job: Job, key: Array, steps: int | None = None) -> Result:
     return loop.finish(job, carry, key)
 
 
-def _in_turn_on_cpu(function: Callable[..., Result], together: Callable[[], bool]) -> Callable[..., Result]:
-    """Under `vmap`, a CPU takes the runs one by one where `minimize` would."""
+def _in_turn_on_cpu(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Under `vmap`, a CPU takes the runs one by one, as in `minimize`."""
     wrapped = jax.custom_batching.custom_vmap(function)
 
     @wrapped.def_vmap
     def batched(_: int, mapped: Any, *arguments: Any) -> tuple[Result, Any]:
         axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(mapped))
         in_turn = jax.vmap(jax.custom_batching.sequential_vmap(function), axes)
-        at_once = jax.vmap(function, axes)
-        results = at_once(*arguments) if together() else by_device(in_turn, at_once, *arguments)
+        results = by_device(in_turn, jax.vmap(function, axes), *arguments)
         return results, jax.tree.map(lambda _: True, results)
 
     return wrapped
@@ -102,11 +101,7 @@ def _plain_run(job: Job, key: Array) -> Result:
         return loop.finish(job, lockstep.to_the_end(job, loop.begin(job, key), key), key)
     leaves, tree = jax.tree.flatten((job.for_device(own_options=False), fast_key(key)))
     whole = jax.jit(lambda *leaves: _whole_run(*jax.tree.unflatten(tree, leaves)), inline=True)
-    if job.model.function is None:
-        return whole(*leaves)
-    shapes = jax.tree.unflatten(tree, [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves])
-    start = jax.jit(functools.partial(loop.begin))  # a new function, or JAX's cache would keep the problem
-    return _in_turn_on_cpu(whole, lambda: shares_launches(shapes[0].algorithm, lambda: start.lower(*shapes)))(*leaves)
+    return (whole if job.model.function is None else _in_turn_on_cpu(whole))(*leaves)
 
 
 def _unrolled(gradient: str) -> bool:
@@ -132,10 +127,10 @@ def run(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "implic
     job = _job(problem, algorithm, options)
     if _unrolled(gradient):
         job = dataclasses.replace(job, unrolled=True)
-        result = cached_jit(_whole_run, problem.dim, job, key, steps=int(job.limits.max_iters))
+        result = cached_jit(_whole_run, job, key, steps=int(job.limits.max_iters))
     else:
         result = differentiable(
-            job, cached_jit(_plain_run, problem.dim, lax.stop_gradient(job) if checks.is_traced(job) else job, key)
+            job, cached_jit(_plain_run, lax.stop_gradient(job) if checks.is_traced(job) else job, key)
         )
     _raise_failure(job, result)
     return result.named()
@@ -147,7 +142,7 @@ def init(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "impli
     Derivatives through `init` and `advance` are those of the steps, and need `gradient="unroll"`.
     """
     job, key = (dataclasses.replace(_job(problem, algorithm, options), unrolled=_unrolled(gradient)), fast_key(key))
-    started = Run(job, cached_jit(loop.begin, problem.dim, _guard(job), key), key)
+    started = Run(job, cached_jit(loop.begin, _guard(job), key), key)
     _raise_failure(job, started.carry)
     return started
 
@@ -155,12 +150,10 @@ def init(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "impli
 def advance(run: Run, steps: int = 1) -> Run:
     """The run after `steps` more steps, or at its end if that comes first."""
     if run.job.unrolled:
-        carry = cached_jit(
-            _unroll, run.job.model.dim, run.job, run.carry, run.key, steps=checks.whole("steps", steps, 0)
-        )
+        carry = cached_jit(_unroll, run.job, run.carry, run.key, steps=checks.whole("steps", steps, 0))
     else:
         count = steps if checks.is_traced(steps) else np.int32(checks.whole("steps", steps, 0))
-        carry = cached_jit(_advance, run.job.model.dim, _guard(run.job), run.carry, run.key, count)
+        carry = cached_jit(_advance, _guard(run.job), run.carry, run.key, count)
     _raise_failure(run.job, carry)
     return Run(run.job, carry, run.key)
 

@@ -61,9 +61,6 @@ class Runs:
         self.row: Result = self._finish.eval_shape(inputs, index, self.carry)
         self.packing = Packing(self.row)
 
-    def lower_start(self) -> Any:
-        return self._begin.lower(self.inputs, jax.ShapeDtypeStruct((), np.int32))
-
     def _member(self, inputs: Inputs, index: Array) -> tuple[Job, Array]:
         """The job and key of one run. Padding repeats the last run."""
         leaves, tree = jax.tree.flatten(inputs.job)

@@ -3,19 +3,17 @@
 import concurrent.futures
 import threading
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
 from .program import cores
 
-T = TypeVar("T")
-
 _MOST_COMPILERS = 8  # tracing holds the interpreter's lock, so more would only wait for it
 _HELPERS = concurrent.futures.ThreadPoolExecutor(cores())  # for work so brief that starting threads would show
 
 
-def _in_this_mode(function: Callable[..., T]) -> Callable[..., T]:
+def _in_this_mode[T](function: Callable[..., T]) -> Callable[..., T]:
     """A thread does not inherit a scoped x64 setting."""
     x64 = jax.enable_x64.value
 
@@ -43,7 +41,7 @@ def in_background(function: Callable[..., Any], *arguments: Any, brief: bool = F
     return future
 
 
-def compiled_ahead(build: Callable[[Any], T], items: Collection[Any]) -> Iterator[T]:
+def compiled_ahead[T](build: Callable[[Any], T], items: Collection[Any]) -> Iterator[T]:
     """`map`, with the later items built on other threads while the caller uses the earlier ones."""
     if len(items) < 2:
         yield from map(build, items)

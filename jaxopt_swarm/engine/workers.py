@@ -49,7 +49,7 @@ class Work:
         self._first = min(jax.process_index() * share, chunks)
         self._count = min(share, chunks - self._first)
         self._unclaimed = self._ranges(self._first, self._first + self._count)
-        self.threads = 1 if program.alone else max(1, min(threads, self._count))
+        self.threads = max(1, min(threads, self._count))
         self._sliceful = program.quota / (int(self.limits.max_evals) + int(self.limits.max_iters))  # chunks, at least
         self._columns = [np.zeros((share * program.width, *leaf.shape), leaf.dtype) for leaf in program.packing.leaves]
         self._lock, self._halt = threading.Lock(), False

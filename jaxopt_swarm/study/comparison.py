@@ -92,7 +92,7 @@ class Comparison:
         self.runs = runs
 
     @classmethod
-    def load(cls, folder: str | Path, **options: Any) -> "Comparison":
+    def load(cls, folder: str | Path, **options: Any) -> Comparison:
         """The study in `folder`. No code is executed."""
         return cls(**Store(folder).read() | options)
 

@@ -121,7 +121,7 @@ class Study:
         return load_problem(entry, {}) if isinstance(entry, str) else entry
 
     @classmethod
-    def from_file(cls, path: str | Path, **changes: Any) -> "Study":
+    def from_file(cls, path: str | Path, **changes: Any) -> Study:
         """The study that a TOML file describes. `changes` replace its top-level keys."""
         from .spec import read_study
 
@@ -223,7 +223,7 @@ class Study:
     @own_layout()
     def run(
         self, out: str | Path | None = None, *, overwrite: bool = False, progress: bool | None = None
-    ) -> "Comparison":
+    ) -> Comparison:
         """Run the cells that `out` lacks, and store each as it ends. Without `out`, nothing is stored.
 
         A cell that fails is listed in the comparison's `missing`, and tried again the next time.

@@ -70,7 +70,7 @@ class Store:
             return manifest | {"cells": manifest["cells"]}
         except FileNotFoundError:
             raise ValueError(f"{self.folder} holds no study: it has no manifest.json.") from None
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+        except json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError:
             raise ValueError(f"{self._manifest} is not a study's manifest. Use another folder.") from None
 
     def write_manifest(

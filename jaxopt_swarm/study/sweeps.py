@@ -34,7 +34,7 @@ class Rate(NamedTuple):
     high: Any
 
     @classmethod
-    def of(cls, successes: np.ndarray, confidence: float = 0.95) -> "Rate":
+    def of(cls, successes: np.ndarray, confidence: float = 0.95) -> Rate:
         from scipy.special import betaincinv
 
         k, n, tail = successes.sum(-1), successes.shape[-1], (1 - checks.real("confidence", confidence, 0, 1)) / 2
@@ -50,9 +50,7 @@ class SweepResult(Result):
     target: float | None = None
 
     @classmethod
-    def of(
-        cls, rows: Result, shape: tuple[int, ...], axes: dict[str, np.ndarray], target: float | None
-    ) -> "SweepResult":
+    def of(cls, rows: Result, shape: tuple[int, ...], axes: dict[str, np.ndarray], target: float | None) -> SweepResult:
         shaped = jax.tree.map(lambda leaf: leaf.reshape(*shape, len(leaf) // math.prod(shape), *leaf.shape[1:]), rows)
         return cls(**vars(shaped), axes=axes, target=target).named()
 
@@ -113,13 +111,13 @@ class SweepResult(Result):
             table |= zip(("success", "success_low", "success_high"), map(np.ravel, self.success_rate()), strict=True)
         return table
 
-    def by_setting(self) -> "pd.DataFrame":
+    def by_setting(self) -> pd.DataFrame:
         """A row for each setting, best first."""
         import pandas as pd
 
         return pd.DataFrame(self._table()).iloc[self._order()]
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         """A row for each run of each setting."""
         frame, runs = super().to_dataframe(), self.fun.shape[-1]
         frame["run"] %= runs

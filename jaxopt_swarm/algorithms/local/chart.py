@@ -22,7 +22,7 @@ class Chart(NamedTuple):
     span: Array
 
     @classmethod
-    def of(cls, space: Space, logs: Any) -> "Chart":
+    def of(cls, space: Space, logs: Any) -> Chart:
         """With `logs`, every positive variable is logarithmic: design laws are mostly products of powers."""
         logs = space.logarithmic | (logs & (space.low > 0))
         return cls(

@@ -90,7 +90,7 @@ class _Iterate(NamedTuple):
     converged: Array
 
     @classmethod
-    def at(cls, start: Sample, rows: int) -> "_Iterate":
+    def at(cls, start: Sample, rows: int) -> _Iterate:
         def zeros(*shape: int) -> Array:
             return jnp.zeros(shape, start.x.dtype)
 

@@ -13,7 +13,6 @@ from typing import Any
 import jax
 from jax.extend import core
 
-from ..backend import VECTORISES_MORE
 from . import precision, products, rows, sines, solves, sorts, sums
 
 _NESTING = {"jit", "scan", "while", "cond", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_linear_solve"}
@@ -25,6 +24,7 @@ AT_A_POINT = {
     "reduce_prod": (sums.is_short, sums.folded_product),
 }
 # These see all points of a batch. Each use adds kernels to compile, so they do not pay where there are many.
+# Under a caller's `jit`, without our compiler options, they lose as often as they win.
 IN_A_BATCH = {
     "dot_general": (products.table_pays, products.as_table),
     "sin": (sines.pays, sines.sin),
@@ -34,8 +34,6 @@ IN_A_BATCH = {
     "triangular_solve": (solves.pays, solves.triangular_solve),
     **{primitive.name: (rows.pays, functools.partial(rows.flat, primitive)) for primitive in rows.PRIMITIVES},
 }
-# Under a caller's `jit`, without our compiler options, the others lose as often as they win.
-ANYWHERE = () if VECTORISES_MORE else ("sin", "cos", "sort")
 ON_A_GPU = {p.name: (precision.is_unstated, functools.partial(precision.highest, p)) for p in precision.PRIMITIVES}
 
 
@@ -47,7 +45,7 @@ def _calling(function: Callable[..., Any], equation: Any) -> Any:
 
 
 def _same(new: Iterable[Any], old: Iterable[Any]) -> bool:
-    return all(map(operator.is_, new, old))
+    return all(map(operator.is_, new, old, strict=False))
 
 
 def rewrite(part: Any, forms: dict[str, Any], calls: Counter[str]) -> Any:

@@ -1,4 +1,4 @@
-"""`sin` and `cos`, faster than XLA's own. The error is below two units in the last place plus 1e-35 |x|."""
+"""`sin` and `cos` in float64, faster than XLA's own. The error is below two units in the last place plus 1e-35 |x|."""
 
 import math
 from collections import Counter
@@ -6,12 +6,11 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..backend import LANES, VECTORISES_MORE, filled, materialize
+from ..backend import LANES, filled, materialize
 
 _REACH = 2.0**40  # up to here the quarter turns fit two numbers of 20 bits, whose products with 33 bits are exact
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
@@ -32,19 +31,19 @@ def _reduced(x: Array) -> tuple[Array, Array]:
 
 
 def _within_reach(x: Array, quarters: int) -> Array:
-    """Taylor's series of sin r in even quadrants and of cos r in odd ones, summed in float64."""
-    n, r = _reduced(x.astype(np.float64))
+    """Taylor's series of sin r in even quadrants and of cos r in odd ones."""
+    n, r = _reduced(x)
     quadrant = lax.bitcast_convert_type(n + (1.5 * 2**52 + quarters), np.int64)  # in the sum's last bits
     even, square = quadrant & 1 == 0, r * r
     total, *lower = (
         jnp.where(even, (-1) ** k / math.factorial(2 * k + 1), (-1) ** k / math.factorial(2 * k))
-        for k in range(8 if x.dtype == np.float64 else 4, 0, -1)
+        for k in range(8, 0, -1)
     )
     for coefficient in lower:
         total = total * square + coefficient
     first = jnp.where(even, r, 1)
     value = first + first * square * total
-    value = jnp.where(quadrant & 2 == 0, value, -value).astype(x.dtype)
+    value = jnp.where(quadrant & 2 == 0, value, -value)
     return value if quarters else jnp.where(x == 0, x, value)  # sin(-0.0) is -0.0
 
 
@@ -52,9 +51,8 @@ def _sine(x: Array, quarters: int, by_xla: Callable[[Array], Array]) -> Array:
     """sin(x + quarters pi/2). All angles take one branch, and go flat to fill the vectors."""
     flat = materialize(x).ravel()
     flat = filled(flat) if x.size < 16 * LANES else flat  # the copy costs a longer one more than its remainder
-    with jax.enable_x64(True):
-        beyond = (abs(flat) > _REACH).astype(np.int32).max() > 0
-        return lax.cond(beyond, by_xla, lambda flat: _within_reach(flat, quarters), flat)[: x.size].reshape(x.shape)
+    beyond = (abs(flat) > _REACH).astype(np.int32).max() > 0
+    return lax.cond(beyond, by_xla, lambda flat: _within_reach(flat, quarters), flat)[: x.size].reshape(x.shape)
 
 
 def sin(x: Array, **_: Any) -> Array:
@@ -68,4 +66,4 @@ def cos(x: Array, **_: Any) -> Array:
 def pays(equation: Any, calls: Counter[str]) -> bool:
     angles, count = equation.invars[0].aval, calls["sin"] + calls["cos"]
     enough = angles.size > LANES and (count <= 4 or angles.size >= 2 * LANES * count)
-    return enough and not (VECTORISES_MORE and angles.dtype == np.float32)  # there XLA's own are as fast
+    return enough and angles.dtype == np.float64  # in float32 XLA's own are as fast

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..backend import LANES, VECTORISES_MORE
+from ..backend import LANES
 
 
 def _in_vectors(terms: Array, neutral: int) -> list[Array]:
@@ -28,5 +28,5 @@ def folded_product(terms: Array, **_: Any) -> Array:
 def is_short(equation: Any, calls: Counter[str]) -> bool:
     """From four vectors on, LLVM vectorises a remainder itself. Below two, only a sine costs enough to matter."""
     terms, result = equation.invars[0].aval, equation.outvars[0].aval
-    least = LANES if (calls["sin"] or calls["cos"]) and VECTORISES_MORE else 2 * LANES
+    least = LANES if calls["sin"] or calls["cos"] else 2 * LANES
     return (terms.ndim, result.ndim) == (1, 0) and least < terms.size < 4 * LANES and terms.size % LANES > 0
