@@ -48,7 +48,7 @@ class Table:
 
     @property
     def rows(self) -> list[list[str]]:
-        return [list(map(_text, self.header, row, strict=False)) for row in self.data.astype(object).to_numpy()]
+        return [list(map(_text, self.header, row, strict=True)) for row in self.data.astype(object).to_numpy()]
 
     def to_latex(self) -> str:
         """Needs the packages booktabs and longtable."""

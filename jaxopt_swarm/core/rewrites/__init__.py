@@ -45,7 +45,7 @@ def _calling(function: Callable[..., Any], equation: Any) -> Any:
 
 
 def _same(new: Iterable[Any], old: Iterable[Any]) -> bool:
-    return all(map(operator.is_, new, old, strict=False))
+    return all(map(operator.is_, new, old, strict=True))
 
 
 def rewrite(part: Any, forms: dict[str, Any], calls: Counter[str]) -> Any:

@@ -32,7 +32,7 @@ def _has_one_dtype(equation: Any) -> bool:
 
 def as_sums(a: Array, b: Array, *, dimension_numbers: Any, **_: Any) -> Array:
     """`lax.dot_general` at one point."""
-    a, b = map(materialize, map(_by_terms, (a, b), *dimension_numbers, strict=False))
+    a, b = map(materialize, map(_by_terms, (a, b), *dimension_numbers, strict=True))
     common = 1 + len(dimension_numbers[1][0])
     terms = lax.expand_dims(a, range(a.ndim, a.ndim + b.ndim - common)) * lax.expand_dims(b, range(common, a.ndim))
     return terms.sum(0) if len(terms) <= _UNROLLED_TERMS else jnp.moveaxis(terms, 0, -1).sum(-1)
@@ -44,7 +44,7 @@ def sums_pay(equation: Any, _: Counter[str]) -> bool:
 
 def as_table(a: Array, b: Array, *, dimension_numbers: Any, **_: Any) -> Array:
     """`lax.dot_general` of the whole batch with one matrix, as in a rotated function. No axis is shared."""
-    a, b = map(_by_terms, (a, b), *dimension_numbers, strict=False)
+    a, b = map(_by_terms, (a, b), *dimension_numbers, strict=True)
     left, right = a.reshape(len(a), -1), b.reshape(len(b), -1)
     table = dot(left.T, right) if left.size <= right.size else dot(right.T, left).T  # the vectors run along the longer
     return table.reshape(a.shape[1:] + b.shape[1:])
