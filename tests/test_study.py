@@ -80,6 +80,25 @@ def test_only_new_cells_run_and_changes_are_noticed(tmp_path):
     assert len(before.items() & stamps(tmp_path).items()) == 2
 
 
+def test_cells_from_another_python_are_kept_only_if_the_user_vouches(tmp_path, monkeypatch):
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("platform.python_version", lambda: "3.11.7")
+        elsewhere.setattr("jaxopt_swarm.study.fingerprint._digest", lambda data: "of other bytecode")
+        first = small(["de"]).run(tmp_path)
+    before = stamps(tmp_path)
+    with pytest.raises(ValueError, match="(?s)cannot be compared with that under Python 3.11.7.*--same-code"):
+        small().run(tmp_path)
+    with pytest.raises(ValueError, match="seed was 0"):
+        small(seed=1).run(tmp_path, same_code=True)
+    both = small().run(tmp_path, same_code=True)
+    assert before.items() < stamps(tmp_path).items()
+    np.testing.assert_array_equal(both["f16", "DE"].x, first["f16", "DE"].x)
+    assert js.Comparison.load(tmp_path).runs.equals(both.runs)
+    monkeypatch.setattr("jaxopt_swarm.study.fingerprint._digest", lambda data: "of edited code")
+    with pytest.raises(ValueError, match="f16 x PSO: the .* changed"):  # under one Python, no word is taken
+        small().run(tmp_path, same_code=True)
+
+
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
     sync, calls = os.fsync, []
 

@@ -194,11 +194,14 @@ def study(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace stored cells whose settings or code changed.")
     ] = False,
+    same_code: Annotated[
+        bool, Option("--same-code", help="Keep cells from another Python or JAX, whose code cannot be compared.")
+    ] = False,
 ) -> None:
     """Run problems x algorithms x runs, storing each cell as it ends."""
     from ..study.runner import Study
 
-    comparison = Study.from_file(file).run(out, overwrite=overwrite)
+    comparison = Study.from_file(file).run(out, overwrite=overwrite, same_code=same_code)
     summary = comparison.summary().reset_index()
     print(table(list(summary), summary.itertuples(index=False)))
     print(f"\n{len(comparison.results)} cells are in {out}. The report command turns them into tables and figures.")

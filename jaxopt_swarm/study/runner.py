@@ -23,6 +23,7 @@ from ..engine.workers import progress_bar
 from . import fingerprint
 from .bias import audit
 from .loading import configured, explain, load_problem
+from .resuming import still_valid
 from .store import Cell, Store, arguments
 
 if TYPE_CHECKING:
@@ -59,16 +60,6 @@ def _plain(value: Any) -> Any:
         fields = {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
         return {"name": type(value).__name__, "code": fingerprint.of_code(type(value)), **fields}
     return value if value is None or isinstance(value, bool | int | float | str) else fingerprint.of_code(value)
-
-
-def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in dict.fromkeys([*old, *new]):
-            yield from _differences(old.get(key), new.get(key), f"{name} {key}".strip())
-    elif old != new:
-        yield (
-            f"the {name} changed" if name.endswith(("code", "definition")) else f"{name} was {old!r} and is now {new!r}"
-        )
 
 
 class Study:
@@ -197,36 +188,19 @@ class Study:
             for cell, solve in prepared.items():
                 yield cell, solve if isinstance(solve, Exception) else attempt(solve)
 
-    def _stored(
-        self, store: Store, identities: dict[Cell, Any], failures: dict[Cell, str], overwrite: bool
-    ) -> dict[Cell, Any]:
-        """The cells that are on disk and still valid."""
-        found, conflicts = {}, []
-        for cell, identity in identities.items():
-            try:
-                outcome, old = store.load(cell)
-                changes = [] if outcome is None or cell in failures else list(_differences(old, identity))
-            except ValueError as damage:
-                outcome, old, changes = None, None, [str(damage)]
-            if changes:
-                conflicts.append(f"  {' x '.join(cell)}: {'; '.join(changes)}")
-            elif outcome is not None and old == identity:
-                found[cell] = outcome
-        if conflicts and not overwrite:
-            shown = "\n".join(conflicts[:10]) + f"\n  and {len(conflicts) - 10} more" * (len(conflicts) > 10)
-            raise ValueError(
-                f"{store.folder} holds results that this study would replace:\n{shown}\n"
-                "Use another folder or label, or run these cells again with --overwrite (overwrite=True)."
-            )
-        return found
-
     @own_layout()
     def run(
-        self, out: str | Path | None = None, *, overwrite: bool = False, progress: bool | None = None
+        self,
+        out: str | Path | None = None,
+        *,
+        overwrite: bool = False,
+        same_code: bool = False,
+        progress: bool | None = None,
     ) -> Comparison:
         """Run the cells that `out` lacks, and store each as it ends. Without `out`, nothing is stored.
 
         A cell that fails is listed in the comparison's `missing`, and tried again the next time.
+        With `same_code` you vouch for the code of cells that another version of Python or JAX stored.
         """
         from .comparison import Comparison
 
@@ -235,11 +209,11 @@ class Study:
         identities, rivals = self._identities(models), self._read_rivals(models)
         store = None if out is None else Store(out)
         with store.locked() if store else contextlib.nullcontext():
-            found = self._stored(store, identities, failures, overwrite) if store else {}
+            found, stamps = still_valid(store, identities, failures, overwrite, same_code) if store else ({}, {})
 
             def record() -> None:
                 if store:
-                    store.write_manifest(identities, failures, rivals, unequal_budgets=self.unequal_budgets)
+                    store.write_manifest(identities | stamps, failures, rivals, unequal_budgets=self.unequal_budgets)
 
             record()
             todo = [cell for cell in identities if cell not in found and cell not in failures]

@@ -108,22 +108,21 @@ class Store:
             parquet.write(outcome, path, notes)
 
     def load(self, cell: Cell) -> tuple[Any, Any]:
-        """What is stored for a cell and its identity, or two Nones."""
+        """What is stored for a cell and the notes on it, or two Nones."""
         if not self.path(cell).exists():
             return None, None
         if len(cell) == 2:
-            result, notes = parquet.read(self.path(cell))
-            return result, notes["identity"]
+            return parquet.read(self.path(cell))
         table, notes = parquet.read_table(self.path(cell))
-        return Audit(cell[0], **table.to_pydict()), notes["identity"]
+        return Audit(cell[0], **table.to_pydict()), notes
 
     def read(self) -> dict[str, Any]:
         """The arguments of `Comparison`."""
         manifest, found, missing = self.manifest(), {}, {}
         for entry in manifest["cells"]:
             cell = tuple(entry["cell"])
-            outcome, identity = self.load(cell)
-            if outcome is not None and identity == entry["identity"]:
+            outcome, notes = self.load(cell)
+            if outcome is not None and notes["identity"] == entry["identity"]:
                 found[cell] = outcome
             else:
                 missing[cell] = entry["error"] or "not run yet"
