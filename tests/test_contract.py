@@ -1,5 +1,7 @@
 """The ten promises, over every algorithm and in both precisions."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -27,10 +29,27 @@ ALGORITHMS = {name: kind() for name, kind in js.algorithms.ALGORITHMS.items()} |
 }
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_promises(name, dtype):
-    js.check_algorithm(ALGORITHMS[name], dtype)
+def test_promises(name):
+    js.check_algorithm(ALGORITHMS[name], "float64")
+
+
+ONE_OF_EACH_KIND = {"PSO", "CAED", "MCOA", "CMAES", "polish", "user"}
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in ONE_OF_EACH_KIND else pytest.param(name, marks=pytest.mark.slow) for name in ALGORITHMS]
+)
+def test_promises_in_float32(name):
+    js.check_algorithm(ALGORITHMS[name], "float32")
+
+
+@pytest.mark.parametrize("name", sorted(ALGORITHMS.keys() - ONE_OF_EACH_KIND))
+def test_the_others_trace_in_float32(name):
+    """A stray float64 fails here, in a branch or a loop, without the time to compile."""
+    run = functools.partial(js.run, js.problems.get("speed_reducer"), ALGORITHMS[name], max_evals=997, dtype="float32")
+    result = jax.eval_shape(run, jax.random.key(0))
+    assert result.x.dtype == result.fun.dtype == jnp.float32
 
 
 def test_an_algorithm_that_hides_evaluations_is_caught():
