@@ -42,8 +42,7 @@ class Batch:
         inputs = Inputs(job, np.int32(runs), np.int32(self.total), seed_words(0))
         self.box, self.limits, self._plan = box, job.limits, plan(inputs, swept)
         width = None if batch_size is None else checks.whole("batch_size", batch_size)
-        # One thread keeps a GPU busy while the others store their results.
-        self.threads = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 3
+        self.threads = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
         if box is not None:  # the user's function is called on the host, for one run at a time, and never on padding
             with seat() as device:
                 devices, width, self.threads = [device], 1, 1

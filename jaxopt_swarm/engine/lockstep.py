@@ -10,7 +10,7 @@ from . import loop
 from .job import Job
 from .loop import Carry
 
-BURST = 8  # a GPU's steps between two tests of whether to go on. A test costs as much as a brief step.
+BURST = 8  # a GPU's steps between two tests of whether to go on. At each test it waits for the host.
 
 
 def step_if_running(job: Job, carry: Carry, key: Array) -> Carry:

@@ -24,7 +24,7 @@ from .xla import CACHED_PROGRAMS, compiler_options
 _WORKING_COPIES = 8  # a step holds about this many arrays of the state's size
 _BUFFER_BYTES = 2**16
 _IDLE_BYTES = 2**21  # of the desks that a cached program keeps
-_CHUNK_BYTES = 2**29  # of state. A wider chunk keeps a GPU no busier.
+_CHUNK_BYTES = 2**29  # of state; a GPU's pass over this much far outlasts a step's launches
 _BRIEF_STEP_BYTES = 2**25  # a GPU passes over this much state in about the time of a few kernel launches
 
 
