@@ -82,11 +82,11 @@ def test_runs_under_the_callers_vmaps_end_as_they_would_alone(as_on_a_gpu):
 def test_a_branch_that_no_run_takes_is_skipped(as_on_a_gpu):
     def computed(i, value):
         jax.debug.callback(lambda: seen.add(i))
-        return value
+        return (value,)
 
     def chosen(index, x):
-        ways = lambda: computed(0, jnp.sqrt(x)), lambda: computed(1, 3 * x), lambda: computed(2, x**2)
-        return branches.switch(index, ways, x)
+        ways = lambda x: computed(0, jnp.sqrt(x)), lambda x: computed(1, 3 * x), lambda x: computed(2, x**2)
+        return branches.switch(index, ways, x)[0]
 
     as_on_a_gpu()
     seen, index, x = set(), np.array([0, 2, 2]), np.array([4.0, -1.0, 3.0])

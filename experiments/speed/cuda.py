@@ -47,7 +47,7 @@ def _cost(computations: dict[str, str], name: str) -> np.ndarray:
     for condition, body, rounds in _loops(code):
         inner = _cost(computations, body)
         cost += int(rounds) * inner if rounds else inner + _cost(computations, condition) + (0, 1)
-    for branches in re.findall(r" conditional\(.*?\), (\w+_computations?=.*)", code):
+    for branches in re.findall(r"branch_computations=\{.*?\}|true_computation=\S+ false_computation=\S+", code):
         cost += np.max([_cost(computations, name) for name in re.findall(r"%[^\s,}]+", branches)], 0) + (0, 1)
     return cost
 

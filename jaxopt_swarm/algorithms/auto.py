@@ -1,7 +1,6 @@
 """The default solver."""
 
 import enum
-import functools
 import math
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +10,6 @@ from jax import Array, lax
 
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import Keys, choose, put, take
-from ..core.branches import switch
 from ..core.context import Context, Sample
 from ..core.model import Model
 from ..core.random import Draws
@@ -149,8 +147,7 @@ class Auto(Algorithm):
             actions[Stage.ADAPT] = self._adapt
         distinct = list(dict.fromkeys(actions.values()))
         branches = jnp.asarray([distinct.index(action) for action in actions.values()], np.int32)
-        calls = [functools.partial(action, state, ctx, key) for action in distinct]
-        return switch(take(branches, state.stage), calls, (state, ctx))
+        return lax.switch(take(branches, state.stage), distinct, state, ctx, key)
 
     def _founded(self, state: Agenda, ctx: Context, first: Sample) -> Agenda:
         """With a new population, and the constraints' scales taken from it."""

@@ -103,8 +103,8 @@ class CMAES(Algorithm):
         draw, first = ctx.draws(key), self.first_evaluations
         key, later = draw.key(), [first << k for k in range(1, self.doublings + 1)]
         # The larger populations share one padded branch, so the first pays for no padding.
-        small, large = (functools.partial(generation, state, ctx, ctx.draws(key), sizes) for sizes in ([first], later))
-        state, ctx = switch(state.restarts > 0, [small, large], (state, ctx)) if later else small()
+        small, large = (functools.partial(generation, draw=ctx.draws(key), sizes=s) for s in ([first], later))
+        state, ctx = switch(state.restarts > 0, [small, large], state, ctx) if later else small(state, ctx)
         start = ctx.low + draw.uniform(ctx.dim) * ctx.width
         return lax.cond(exhausted(state), lambda: self.centred(ctx, start, state.restarts + 1), lambda: state), ctx
 
@@ -152,7 +152,7 @@ def generation(state: Strategy, ctx: Context, draw: Draws, sizes: list[int]) -> 
     covariance = decay * state.covariance + c.rank_one * path[:, None] * path + rank_mu_update
 
     lag = max(1, int(0.5 / (n * (table[-1].rank_one + table[-1].rank_mu))))
-    factor = when(age % lag == 0, lambda: cholesky(covariance), state.factor) if lag > 1 else cholesky(covariance)
+    factor = when(age % lag == 0, lambda _: cholesky(covariance), state.factor) if lag > 1 else cholesky(covariance)
     sigma = state.sigma * jnp.exp(jnp.minimum(c.sigma / c.damping * (length - 1), 1))
     best, typical = (take(fit, holder(rank, place)) for place in (0, 3 * size // 4))
     tied = (typical.violation == best.violation) & (typical.f - best.f <= 16 * np.finfo(ctx.dtype).eps * abs(best.f))

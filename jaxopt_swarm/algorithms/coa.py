@@ -47,7 +47,7 @@ def _distinct(eggs: Array, laid: Array) -> Array:
 
     twins = equal(eggs[..., :LANES])
     if eggs.shape[-1] > LANES:  # the first coordinates mostly tell all eggs apart
-        twins = when(twins.max() > 0, lambda: equal(eggs), twins)
+        twins = when(twins.max() > 0, lambda _: equal(eggs), twins)
     return laid & (materialize((take(twins, pair) * np.tri(size, k=-1, dtype=np.int32)[..., None]).max(1)) == 0)
 
 

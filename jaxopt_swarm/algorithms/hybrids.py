@@ -95,19 +95,19 @@ class Polish(Wrapper):
         return self._outer(ctx.view(x0=inner.scene.x0), search, inner)
 
     def step(self, state: Polishing, ctx: Context, key: Array) -> tuple[Polishing, Context]:
-        def search() -> tuple[Polishing, Context]:
+        def search(state: Polishing, ctx: Context) -> tuple[Polishing, Context]:
             search, inner = self.algorithm.step(state.search, self._inner(ctx), key)
             search = jax.tree.map(lambda new, old: new.astype(old.dtype), search, state.search)
             after, outer = self._outer(ctx, search, inner)
             return after._replace(searching=after.searching & (ctx.nit + 2 < ctx.scene.limits.max_iters)), outer
 
-        def polish() -> tuple[Polishing, Context]:
+        def polish(state: Polishing, ctx: Context) -> tuple[Polishing, Context]:
             model, best, until = ctx.scene.model, ctx.tally.answer, allowance(ctx, ~state.searching)
             if self.optimizer is None and (model.constraints or model.space.discrete.any()):
                 return state, local_search(ctx, key, best, until)[0].stop()
             return state, descend(ctx, best, Chart.of(model.space, False), until, self.optimizer)[0].stop()
 
-        return switch(state.searching, [polish, search], (state, ctx))
+        return switch(state.searching, [polish, search], state, ctx)
 
 
 class Repair(Wrapper):
@@ -145,7 +145,7 @@ class Repair(Wrapper):
         i, found = pick_infeasible(pool, draw.uniform(len(pool.x)))
         due = found & (ctx.nit % self.every == 0) & ctx.running
 
-        def repair() -> tuple[Any, Context]:
+        def repair(_: Any) -> tuple[Any, Context]:
             inner, start = ctx.sample(take(pool.x, i))
             inner, point, _, _ = sqp(inner, start, Chart.of(ctx.scene.model.space, False), allowance(ctx, due), True)
             if members is None:

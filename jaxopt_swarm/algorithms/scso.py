@@ -43,6 +43,6 @@ class SCSO(Algorithm):
 
             return put(x, i, lax.cond(take(searching, i), search, lambda: take(attack, i)))
 
-        x = when(searching.any(), lambda: lax.fori_loop(np.int32(0), np.int32(size), move, x), attack)
+        x = when(searching.any(), lambda _: lax.fori_loop(np.int32(0), np.int32(size), move, x), attack)
         ctx, moved = ctx.sample(x)
         return Population(moved.z, moved.fit), ctx

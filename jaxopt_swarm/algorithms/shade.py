@@ -10,7 +10,6 @@ from jax import Array, lax
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import choose, put, take
 from ..core.backend import materialize
-from ..core.branches import switch
 from ..core.context import Context
 from ..core.model import Model
 from ..core.ranking import Fit
@@ -77,7 +76,7 @@ class SHADE(Algorithm):
             new = jax.tree.map(lambda old, part: lax.dynamic_update_slice(old, part, (0,) * old.ndim), state, new)
             return new, after
 
-        return switch(state.size > slots // 4, [short, lambda: self._generation(state, ctx, key, size)], (state, ctx))
+        return lax.cond(state.size <= slots // 4, short, lambda: self._generation(state, ctx, key, size))
 
     def _generation(self, state: Generation, ctx: Context, key: Array, size: Array) -> tuple[Generation, Context]:
         draw, slots = ctx.draws(key), len(state.x)

@@ -1,6 +1,7 @@
 """Branches for runs that step together. Under `vmap`, JAX's own compute every branch for every run.
 
-A GPU skips here what no run needs. A CPU takes its runs one by one, and gets JAX's own.
+A GPU skips here what no run needs, at the price of a test and some copies: for costly branches that runs mostly
+agree on. A CPU takes its runs one by one, and gets JAX's own.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,22 +25,24 @@ def in_any_run(condition: Array) -> Array:
     return _ANY_RUN.bind(condition)
 
 
-def when[T](condition: Array, compute: Callable[[], T], otherwise: T) -> T:
-    """`compute()` if `condition`, else `otherwise`."""
+def when[T](condition: Array, update: Callable[[T], T], state: T) -> T:
+    """`update(state)` if `condition`, else `state`."""
 
-    def each_run() -> T:
-        return lax.cond(condition, compute, lambda: otherwise)
+    def where(condition: Array, update: Callable[[T], T]) -> Callable[[T], T]:
+        return lambda state: lax.cond(condition, update, lambda same: same, state)
 
-    return (
-        each_run() if jax.default_backend() == "cpu" else lax.cond(in_any_run(condition), each_run, lambda: otherwise)
-    )
+    each_run = where(condition, update)
+    return (each_run if jax.default_backend() == "cpu" else where(in_any_run(condition), each_run))(state)
 
 
-def switch[T](index: Array, branches: Sequence[Callable[[], T]], like: T) -> T:
-    """`branches[index]()`, which has the types of `like`. The index must be in range, and may be a boolean."""
+def switch[*T](index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T) -> tuple[*T]:
+    """`updates[index](*state)`. The index must be in range, and may be a boolean.
+
+    An update should read the state from its arguments. XLA copies one that anything else still reads.
+    """
     index = index.astype(np.int32)
     if jax.default_backend() == "cpu":
-        return lax.switch(index, branches)
-    for i, branch in enumerate(branches):
-        like = when(index == i, branch, like)
-    return like
+        return lax.switch(index, updates, *state)
+    for i, update in enumerate(updates):
+        state = when(index == i, lambda state: update(*state), state)  # noqa: B023  # it is called at once
+    return state
