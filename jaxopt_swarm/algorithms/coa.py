@@ -12,7 +12,6 @@ from ..core import checks
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import argbest, choose, join, put, take
 from ..core.backend import LANES, materialize
-from ..core.branches import when
 from ..core.context import Context
 from ..core.groups import best_few, compact, group_means, kmeans, spread_seeds
 from ..core.random import Draws
@@ -47,7 +46,7 @@ def _distinct(eggs: Array, laid: Array) -> Array:
 
     twins = equal(eggs[..., :LANES])
     if eggs.shape[-1] > LANES:  # the first coordinates mostly tell all eggs apart
-        twins = when(twins.max() > 0, lambda _: equal(eggs), twins)
+        twins = lax.cond(twins.max() > 0, lambda: equal(eggs), lambda: twins)
     return laid & (materialize((take(twins, pair) * np.tri(size, k=-1, dtype=np.int32)[..., None]).max(1)) == 0)
 
 
