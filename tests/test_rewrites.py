@@ -42,6 +42,17 @@ def test_inside_loops_and_branches():
     assert (value.tolist(), left) == ((matrix @ y @ matrix).tolist(), 0)
 
 
+def test_inside_checkpoints_and_own_derivatives():
+    matrix, y = np.array([[0.5, -1], [2, 0.25]]), np.array([1.0, 3.0])
+    turn = jax.custom_vjp(lambda y: matrix @ y)
+    turn.defvjp(lambda y: (matrix @ y, None), lambda _, change: (7 * change,))  # wrong, to show that it is used
+    function = jax.checkpoint(lambda y: y @ turn(y))
+    value, left = rewritten(function, y)
+    assert (value, left) == (y @ matrix @ y, 0)
+    traced, captured = trace(function, y)
+    assert jax.grad(lambda y: traced.for_cpu()(captured, y)[0])(y).tolist() == (matrix @ y + 7 * y).tolist()
+
+
 @pytest.mark.parametrize("matrix", [np.ones((30, 30)), np.ones((3, 3), np.int8)], ids=["large", "integer"])
 def test_other_products_stay(matrix):
     assert rewritten(jnp.matmul, matrix, matrix[0])[1] == 1
