@@ -97,19 +97,20 @@ def test_a_branch_that_no_run_takes_is_skipped(as_on_a_gpu):
     assert jax.grad(lambda x: jax.vmap(chosen)(index, x).sum())(x).tolist() == [0.25, -2, 6]
 
 
-@pytest.mark.parametrize(("dim", "count"), [(4, 1), (30, 1), (30, 3), (100_000, 1)])
-def test_a_gpus_chunks_fit_and_are_hardly_padded(dim, count, monkeypatch):
+@pytest.mark.parametrize(("dim", "count", "processes"), [(4, 1, 1), (30, 1, 1), (30, 3, 2), (100_000, 1, 1)])
+def test_a_gpus_chunks_fit_and_are_hardly_padded(dim, count, processes, monkeypatch):
     monkeypatch.setattr(program, "_memory", lambda device=None: 60 * 10**9)
     plan = program.plan(
         slices.Inputs(prepare(js.problems.get("f1", dim=dim), "pso")[0], *np.int32([1, 1]), seed_words(0))
     )
+    monkeypatch.setattr(jax, "process_count", lambda: processes)
     devices, state = [types.SimpleNamespace(platform="gpu")] * count, program.nbytes(plan.runs.carry)
     for runs in np.geomspace(1, 10**7, 200).astype(int).tolist():
         width = plan.default_width(runs, devices)
-        padding = -runs % (width * count)
+        padding = -runs % (width * count * processes)
         assert width * state < 2**30
         chunks = (runs + padding) // width  # of equal width, so each may lack a run
-        assert padding <= runs / 16 + chunks or padding * state < count * 2**22
+        assert padding <= runs / 16 + chunks or padding * state < count * processes * 2**22
 
 
 @pytest.mark.parametrize(("name", "most"), [("PSO", 20), ("DE", 20), ("GWO", 25), ("LSHADE", 40), ("CMAES", 40)])

@@ -1,6 +1,7 @@
 """`minimize`, `run`, `init` and `advance`: budgets, stops, caches, results and bad input."""
 
 import gc
+import inspect
 import pickle
 import weakref
 
@@ -269,3 +270,22 @@ def test_bad_input_is_refused_before_compiling(call, message):
     with compilations() as compiled, pytest.raises((ValueError, TypeError), match=message):
         call()
     assert not compiled
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    def objective(x: Array) -> Array:  # noqa: F821
+        return (x**2).sum()
+
+    class MyAlgorithm(js.DE):
+        mode: Mode = "plain"  # noqa: F821
+        weights: Array | None = None  # noqa: F821
+
+    assert MyAlgorithm.traced_fields == ("mutation", "crossover", "weights")
+    assert js.Problem(objective, [(-1, 1)] * 2).evaluate([0.5, 1]).f == 1.25
+
+
+def test_every_public_signature_can_be_inspected():
+    """As notebooks and `mock.autospec` do."""
+    public = [getattr(js, name) for name in js.__all__]
+    methods = [member for kind in public if isinstance(kind, type) for member in vars(kind).values()]
+    assert len([inspect.signature(thing) for thing in public + methods if inspect.isfunction(thing)]) > 100

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -211,7 +212,8 @@ class Problem:
         arguments = ["x"] + ["args"] * (self.args is not None) + ["key"] * self.noisy
         if inspect.isfunction(self.objective):
             try:
-                inspect.signature(self.objective).bind(*arguments)
+                # The annotations may name what only a type checker imports.
+                inspect.signature(self.objective, annotation_format=Format.STRING).bind(*arguments)
             except TypeError as error:
                 raise TypeError(
                     f"The objective is called as f({', '.join(arguments)}): {error}. It gets args when args= "

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from annotationlib import ForwardRef
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -31,6 +32,8 @@ def one_of(*options: str) -> Any:
 
 
 def _annotation(field: dataclasses.Field) -> str:
+    if isinstance(field.type, ForwardRef):  # of a name that only a type checker imports
+        return field.type.__forward_arg__
     return field.type.__name__ if isinstance(field.type, type) else str(field.type)
 
 

@@ -77,9 +77,10 @@ class Plan:
         if devices[0].platform == "cpu":
             return 1
         most = max(min(_memory(devices[0]) // (4 * _WORKING_COPIES), _CHUNK_BYTES) // self._state_bytes, 1)
-        chunks = len(devices) * -(-total // (len(devices) * most))
+        lanes = len(devices) * jax.process_count()
+        chunks = lanes * -(-total // (lanes * most))
         width = -(-total // chunks)
-        # Rounded up, so that similar jobs share a program: by under a sixteenth, unless the padding costs no time.
+        # Rounded up, so that similar jobs share a program: by under a sixteenth, or more where the state is small.
         unit = 1 << max(width.bit_length() - 5, 0)
         doubled = 1 << (width - 1).bit_length()
         return doubled if doubled * self._state_bytes < _BRIEF_STEP_BYTES // 8 else unit * -(-width // unit)

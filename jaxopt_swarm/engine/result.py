@@ -156,7 +156,7 @@ class Result:
             left = left[~same]
         return found
 
-    def to_dataframe(self) -> pd.DataFrame:
+    def to_dataframe(self) -> "pd.DataFrame":
         """A row for each run."""
         import pandas as pd
 

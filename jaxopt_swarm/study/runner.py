@@ -196,7 +196,7 @@ class Study:
         overwrite: bool = False,
         same_code: bool = False,
         progress: bool | None = None,
-    ) -> Comparison:
+    ) -> "Comparison":
         """Run the cells that `out` lacks, and store each as it ends. Without `out`, nothing is stored.
 
         A cell that fails is listed in the comparison's `missing`, and tried again the next time.

@@ -111,13 +111,13 @@ class SweepResult(Result):
             table |= zip(("success", "success_low", "success_high"), map(np.ravel, self.success_rate()), strict=True)
         return table
 
-    def by_setting(self) -> pd.DataFrame:
+    def by_setting(self) -> "pd.DataFrame":
         """A row for each setting, best first."""
         import pandas as pd
 
         return pd.DataFrame(self._table()).iloc[self._order()]
 
-    def to_dataframe(self) -> pd.DataFrame:
+    def to_dataframe(self) -> "pd.DataFrame":
         """A row for each run of each setting."""
         frame, runs = super().to_dataframe(), self.fun.shape[-1]
         frame["run"] %= runs
