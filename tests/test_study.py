@@ -99,6 +99,17 @@ def test_cells_from_another_python_are_kept_only_if_the_user_vouches(tmp_path, m
         small().run(tmp_path, same_code=True)
 
 
+def test_a_setting_is_compared_whatever_its_name_ends_in(tmp_path, monkeypatch):
+    class Mine(js.DE):
+        decode: bool = False
+
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("platform.python_version", lambda: "3.11.7")
+        small([Mine()], ["f16"]).run(tmp_path)
+    with pytest.raises(ValueError, match="decode was False and is now True"):
+        small([Mine(decode=True)], ["f16"]).run(tmp_path, same_code=True)
+
+
 def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
     sync, calls = os.fsync, []
 

@@ -28,11 +28,12 @@ def in_any_run(condition: Array) -> Array:
 def when[T](condition: Array, update: Callable[[T], T], state: T) -> T:
     """`update(state)` if `condition`, else `state`."""
 
-    def where(condition: Array, update: Callable[[T], T]) -> Callable[[T], T]:
-        return lambda state: lax.cond(condition, update, lambda same: same, state)
+    def each_run(state: T) -> T:
+        return lax.cond(condition, update, lambda same: same, state)
 
-    each_run = where(condition, update)
-    return (each_run if jax.default_backend() == "cpu" else where(in_any_run(condition), each_run))(state)
+    if jax.default_backend() == "cpu":
+        return each_run(state)
+    return lax.cond(in_any_run(condition), each_run, lambda same: same, state)
 
 
 def switch[*T](index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T) -> tuple[*T]:

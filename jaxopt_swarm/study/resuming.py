@@ -5,7 +5,8 @@ from typing import Any
 
 from .store import Cell, Store, environment
 
-_DIGESTS = "code", "definition"  # of bytecode and of jaxprs, which other versions of Python and JAX write differently
+# The names of the digests of bytecode and of jaxprs, which other versions of Python and JAX write differently.
+_DIGESTS = " code", "problem definition"
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
@@ -39,8 +40,7 @@ def still_valid(
                 continue
             changes = list(_changes(notes, identity, same_code))
         except ValueError as damage:
-            conflicts.append(f"  {' x '.join(cell)}: {damage}")
-            continue
+            changes = [str(damage)]
         if changes:
             conflicts.append(f"  {' x '.join(cell)}: {'; '.join(changes)}")
         else:
