@@ -1,6 +1,8 @@
 """Code outside JAX: `from_python`, ask and tell, and SciPy's `method=`."""
 
+import concurrent.futures
 import os
+import threading
 
 import jax
 import numpy as np
@@ -75,6 +77,38 @@ def test_the_users_exception_comes_back_with_its_point_and_the_results():
     assert partial.best.fun == min(x @ x for x in calls[:-1])
     with pytest.raises(ZeroDivisionError):
         js.run(js.Problem.from_python(lambda x: 1 / 0, BOX), js.Polish(js.DE()), jax.random.key(0), max_evals=200)
+
+
+def test_a_masked_value_is_a_failure():
+    problem = js.Problem.from_python(lambda x: 1 - np.ma.log(x[:, 0] / 2), BOX, vectorized=True)
+    assert js.minimize(problem, "de", max_evals=1000).best.fun == 1
+    with js.AskTell(BOX, "de", max_evals=50) as search:
+        search.tell(np.ma.masked_less(np.arange(50), 7))
+        assert search.result().best.fun == 7
+
+
+@pytest.mark.parametrize("name", ["inequality", "equality", "constraints", "args", "outputs"])
+def test_what_a_black_box_would_ignore_is_refused(name):
+    with pytest.raises(ValueError, match=f"cannot be given {name}="):
+        js.Problem.from_python(disk, BOX, 1).replace(**{name: {"type": "eq", "fun": sum}})
+
+
+def test_solves_in_threads_keep_their_own_outputs_and_failures():
+    def simulate(x):
+        if len(both_begun) < 2:  # each solve's first point
+            both_begun.append(x)
+            meeting.wait(60)
+        if np.array_equal(x, both_begun[0]):
+            raise ZeroDivisionError
+        return float(x @ x), {"x": x}
+
+    both_begun, meeting = [], threading.Barrier(2)
+    solve = js.compile_runs(js.Problem.from_python(simulate, BOX), "de", max_evals=200)
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        tasks = [pool.submit(solve, seed=seed) for seed in range(2)]
+    (best,) = [task.result().best for task in tasks if task.exception() is None]
+    assert best.nfev == 200
+    np.testing.assert_array_equal(best.outputs["x"], best.x)
 
 
 def test_a_wrong_number_of_constraints_is_named():

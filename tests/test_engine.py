@@ -253,6 +253,10 @@ def test_cuckoo_stops():
         (lambda: js.minimize(js.Problem(lambda x, a: a, BOX)), r"called as f\(x\)"),
         (lambda: js.minimize(js.Problem(jnp.sum, BOX, lambda x: x[0] < 1)), "a - b"),
         (lambda: js.minimize(js.Problem(lambda x: x[3], BOX)), "index"),
+        (
+            lambda: js.minimize(js.Problem(sum, BOX, {"constraints": sum}, constraints={"type": "ineq", "fun": sum})),
+            'Rename the inequality "constraints"',
+        ),
         (lambda: js.minimize(SPHERE, "de", max_evals=49), "below the first population"),
         (lambda: js.minimize(SPHERE, "mcao"), "Did you mean 'MCOA'"),
         (lambda: js.minimize(SPHERE, max_eval=5), "Did you mean 'max_evals'"),

@@ -1,16 +1,20 @@
 """Studies on disk, their files, rivals and reports."""
 
+import dataclasses
 import errno
+import fractions
 import json
 import os
 import shutil
 import subprocess
+import types
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import interpolate, sparse
 
 import jaxopt_swarm as js
 from jaxopt_swarm.study import fingerprint
@@ -152,6 +156,73 @@ def test_edited_code_is_noticed_and_comments_are_not():
     source = "LOAD = {'p': 5}\ndef helper(x):\n    return np.sin(x) * LOAD['p']\ndef f(x):\n    return helper(x) + 1\n"
     assert digest("# a note\n" + source + "def unused(): pass") == digest(source)
     assert len({digest(source.replace(*edit)) for edit in [("", ""), ("5", "6"), ("sin", "cos"), ("+ 1", "- 1")]}) == 4
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    load: float
+
+
+HOLDERS = {
+    "namespace": lambda k: types.SimpleNamespace(inner=types.SimpleNamespace(load=k)),
+    "slots": Slotted,
+    "range": range,
+    "fraction": fractions.Fraction,
+    "ufunc": {1: np.sin, 2: np.cos}.get,
+    "built-in": {1: min, 2: max}.get,
+    "vectorize": lambda k: np.vectorize(lambda x: k * x),
+    "polynomial": lambda k: np.polynomial.Polynomial([k, 1]),
+    "spline": lambda k: interpolate.CubicSpline([0, 1, 2], [k, 0, 1]),
+    "table": lambda k: interpolate.RegularGridInterpolator([[0, k]], [3.0, 4.0]),
+    "sparse": lambda k: sparse.csr_array(k * np.eye(2)),
+    "columns": lambda k: pd.DataFrame({f"case {k}": [1.0]}),
+}
+
+
+@pytest.mark.parametrize("make", HOLDERS.values(), ids=HOLDERS)
+def test_data_inside_an_object_is_noticed(make):
+    def digest(held):
+        return fingerprint.of_code(lambda x: (x, held))
+
+    assert digest(make(1)) == digest(make(1)) != digest(make(2))
+
+
+def test_using_an_object_is_no_edit():
+    table, noise = interpolate.LinearNDInterpolator([[0, 0], [0, 1], [1, 0]], [1, 2, 3]), np.random.default_rng()
+    matrix, each, curve = HOLDERS["sparse"](1), HOLDERS["vectorize"](1), HOLDERS["spline"](1)
+
+    def simulate(x):
+        return table(x) + noise.normal() + sparse.linalg.spsolve(matrix, x) + each(x) + curve(x)
+
+    before = fingerprint.of_code(simulate)
+    simulate(np.array([0.1, 0.2]))
+    assert fingerprint.of_code(simulate) == before
+
+
+def test_cells_from_before_such_data_was_watched_still_resume(tmp_path, monkeypatch):
+    def study(load):
+        case = types.SimpleNamespace(load=load)
+        return small(["de"], [js.Problem.from_python(lambda x: case.load * x[0], [(0, 1)])], runs=1)
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(fingerprint, "_contents", lambda thing: None)
+        study(1).run(tmp_path / "old")
+    before = stamps(tmp_path / "old")
+    assert not study(1).run(tmp_path / "old").missing
+    assert stamps(tmp_path / "old") == before
+    study(1).run(tmp_path / "new")
+    with pytest.raises(ValueError, match="problem definition changed"):
+        study(2).run(tmp_path / "new")
+
+
+def test_problems_that_share_a_program_keep_their_own_outputs(tmp_path):
+    box, centre = [(-1, 1)] * 2, np.array([0.5, 0.25])
+    plain = js.Problem(lambda x: (x**2).sum(), box, outputs=lambda x: {"first": x[0]})
+    moved = js.Problem(lambda x, c: abs(x - c).sum(), box, args=centre, outputs=lambda x, c: {"first": c[0]})
+    js.Study({"plain": plain, "moved": moved}, ["de"], **OPTIONS).run(tmp_path)
+    stored = js.Comparison.load(tmp_path)
+    assert stored["plain", "DE"].best.outputs == {"first": stored["plain", "DE"].best.x[0]}
+    assert stored["moved", "DE"].best.outputs == {"first": 0.5}
 
 
 def test_an_edited_problem_is_noticed(tmp_path):

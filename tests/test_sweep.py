@@ -95,3 +95,20 @@ def test_audit(name, biased):
     assert audit.biased == biased
     assert audit.ratio == pytest.approx(stats.gmean(np.divide(audit.shifted, audit.unshifted)))
     assert min(audit.unshifted) >= 1e-8
+
+
+def test_an_axis_may_list_none(tmp_path):
+    problem, finals = js.problems.get("f16"), [0.2, None]
+    result = js.sweep(problem, "pso", {"final_inertia": finals}, runs=2, max_evals=600)
+    np.testing.assert_array_equal(
+        result.x[1], js.minimize(problem, js.PSO(final_inertia=None), runs=2, max_evals=600).x
+    )
+    result.save(tmp_path / "sweep.parquet")
+    loaded = js.Result.load(tmp_path / "sweep.parquet")
+    assert loaded.axes["final_inertia"].tolist() == finals
+    assert loaded.best_setting == {"final_inertia": finals[np.argmin(result.median)]}
+
+
+def test_two_axes_for_one_setting_are_refused():
+    with pytest.raises(ValueError, match="'mutation' and 'Mutation' are the same setting"):
+        js.sweep(js.problems.get("f16"), "de", {"mutation": [0.1, 0.9], "Mutation": [0.5, 0.6]})

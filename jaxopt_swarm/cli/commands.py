@@ -1,8 +1,6 @@
 """The commands. Each parses, calls the library and prints."""
 
-import contextlib
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +13,7 @@ from ..engine.display import explain_design, table
 from ..engine.minimize import minimize
 from ..study import bias, sweeps
 from ..study.loading import load_algorithm, load_problem, load_ranking
-from . import values
+from . import outputs, values
 
 app = typer.Typer(
     help="Swarm and evolutionary optimisation in JAX.",
@@ -31,11 +29,11 @@ ProblemOptions = Annotated[
     list[str] | None, Option("--option", help="NAME=VALUE for the problem, such as variant=discrete.")
 ]
 Dim = Annotated[int | None, Option(help="The number of variables, where the problem scales.")]
-Runs = Annotated[int, Option(help="Independent runs.")]
+Runs = Annotated[float, Option(metavar="N", help="Independent runs.")]  # a float, so that 1e6 is read
 MaxEvals = Annotated[
     float | None, Option(metavar="N", help="Evaluations for each run. By default 10,000 for each variable.")
 ]
-MaxIters = Annotated[int | None, Option(help="Steps for each run.")]
+MaxIters = Annotated[float | None, Option(metavar="N", help="Steps for each run.")]
 Target = Annotated[float | None, Option(help="Stop a run at a feasible point this good.")]
 Constraints = Annotated[str, Option(help="feasible_first, epsilon or penalty.")]
 Dtype = Annotated[str | None, Option(help="float64 or float32.")]
@@ -60,9 +58,6 @@ def options(
 
 def _search(given: dict[str, Any]) -> dict[str, Any]:
     """The arguments that `run` and `sweep` share, as `minimize` takes them."""
-    for path in (given["save"], given.get("heatmap")):
-        if path is not None and path.exists():
-            raise FileExistsError(f"{path} exists. Choose another name.")
     settings = values.values("--set", given["settings"])
     of_ranking = {
         name.partition(".")[2]: settings.pop(name) for name in list(settings) if name.lower().startswith("constraints.")
@@ -75,18 +70,6 @@ def _search(given: dict[str, Any]) -> dict[str, Any]:
         "algorithm": load_algorithm(given["algorithm"], settings),
         "constraints": load_ranking(given["constraints"], of_ranking),
     }
-
-
-@contextlib.contextmanager
-def _solving() -> Iterator[None]:
-    """Keep what the user's code prints out of the output, and show the results so far after a failure."""
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    except BaseException as error:
-        if partial := getattr(error, "swarm_result", None):
-            print(f"Stopped early. The results so far:\n\n{partial}\n", file=sys.stderr)
-        raise
 
 
 @app.command()
@@ -112,13 +95,13 @@ def run(
 ) -> None:
     """Solve a problem and print the papers' row and the best design."""
     given = dict(locals())
-    with _solving():
+    outputs.reserve(save)
+    with outputs.solving(save):
         result = minimize(**_search(given))
-    print(values.to_json(values.result_data(result)) if json else result)
-    if explain and not json:
-        print(f"\n{explain_design(result)}")
-    if save:
-        result.save(save)
+    with outputs.saving(result, save):
+        print(values.to_json(values.result_data(result)) if json else result)
+        if explain and not json:
+            print(f"\n{explain_design(result)}")
 
 
 @app.command()
@@ -149,16 +132,12 @@ def sweep(
     """Run every setting on the same seeds and print the best ones."""
     given = dict(locals())
     axes = {name: values.axis(name, text, samples is not None) for name, text in values.pairs("--axis", axis).items()}
-    with _solving():
+    outputs.reserve(save, heatmap := outputs.picture(heatmap))
+    with outputs.solving(save):
         result = sweeps.sweep(axes=axes, sampling=sampling, samples=samples, **_search(given))
-    if json:
-        print(values.to_json(values.result_data(result) | {"axes": result.axes, "best_setting": result.best_setting}))
-    else:
-        print(result)
-    if save:
-        result.save(save)
-    if heatmap:
-        result.heatmap().figure.savefig(heatmap)
+    with outputs.saving(result, save, heatmap):
+        grid = {"axes": result.axes, "best_setting": result.best_setting} if json else {}
+        print(values.to_json(values.result_data(result) | grid) if json else result)
 
 
 @app.command()
@@ -170,14 +149,15 @@ def audit(
     settings: Settings = None,
     dim: int = 30,
     runs: Runs = 20,
-    max_evals: int = 50_000,
+    max_evals: Annotated[float, Option(metavar="N")] = 50_000,
     seed: int = 0,
     json: Json = False,
 ) -> None:
     """Measure how much of an algorithm's result is a pull to the centre. Without a name, all built-in ones."""
     chosen = [*(names or []), *(algorithm or [])] or list(algorithms.ALGORITHMS)
     loaded = [load_algorithm(name, values.values("--set", settings)) for name in chosen]
-    audits = [bias.audit(each, dim=dim, runs=runs, max_evals=max_evals, seed=seed) for each in loaded]
+    sizes: Any = {"dim": dim, "runs": runs, "max_evals": max_evals}
+    audits = [bias.audit(each, seed=seed, **sizes) for each in loaded]
     if json:
         found = {name: vars(a) | {"ratio": a.ratio, "biased": a.biased} for name, a in zip(chosen, audits, strict=True)}
         print(values.to_json(found))

@@ -28,6 +28,13 @@ class Cancelled(Exception):
     """Raised by a function that declines its points. They are not counted."""
 
 
+def as_floats(part: Any) -> np.ndarray:
+    """A copy in float64. A masked entry is a failure, and not the number that lies under the mask."""
+    if isinstance(part, np.ma.MaskedArray):
+        part = part.astype(np.float64).filled(np.nan)
+    return np.array([] if part is None else part, np.float64)
+
+
 class PythonFunction:
     """The user's function, with the sizes it was declared to return."""
 
@@ -71,7 +78,7 @@ class PythonFunction:
             raise ValueError(f"The function must return f, (f, g) or (f, g, h), got {len(parts)} values.")
         columns = []
         for (letter, size), part in itertools.zip_longest(self.declared.items(), parts):
-            part = np.asarray([] if part is None else part, np.float64)
+            part = as_floats(part)
             if part.size != count * size or (part.ndim == 2 and self.vectorized and len(part) != count):
                 shape = (count, size) if self.vectorized else (size,)
                 raise ValueError(
@@ -90,12 +97,12 @@ class BlackBox:
         self.deferred = True  # false under a user's own jit, where nobody would raise the error afterwards
         self.token = next(_TOKENS) % 2**24  # exact in float32
         _OPEN[self.token] = self
-        self.reset()
-
-    def reset(self) -> None:
         self.error: BaseException | None = None
-        self.outputs: dict[str, Any] = {}
-        self._best = (np.inf, np.inf)
+        self._outputs: dict[str, Any] = {}
+        self._best, self._point = (np.inf, np.inf), np.full(names.size, np.nan)
+
+    def fresh(self) -> BlackBox:
+        return BlackBox(self.function, self.names, self.sign, self.tolerance)
 
     def _calls(self, points: np.ndarray) -> Iterator[tuple[int, Callable[[], Any]]]:
         """For each call of the function, how many points it takes and how to get its answer."""
@@ -111,12 +118,18 @@ class BlackBox:
         return iter([(len(piece), pool.submit(function.rows, self.names, piece).result) for piece in pieces])
 
     def _keep_outputs(self, points: np.ndarray, rows: np.ndarray, outputs: Mapping[str, Any]) -> None:
-        f, g, h = np.split(rows, [1, 1 + self.function.sizes["g"]], 1)
+        (f, g, h), by_rows = np.split(rows, [1, 1 + self.function.sizes["g"]], 1), self.function.vectorized
         for i, score in enumerate(zip(excess(g, h, self.tolerance).sum(1), self.sign * f[:, 0], strict=True)):
             if score < self._best and not np.isnan(score).any():
-                self._best = score
-                mine = {name: value[i] if self.function.vectorized else value for name, value in outputs.items()}
-                self.outputs = jax.tree.map(np.array, mine)
+                self._best, self._point = score, points[i].copy()
+                self._outputs = {
+                    name: jax.tree.map(np.array, value[i] if by_rows and not np.isscalar(value) else value)
+                    for name, value in outputs.items()
+                }
+
+    def outputs_at(self, x: np.ndarray) -> dict[str, Any]:
+        """Of the best point that gave any, if that is `x`. Rounding may pick another of two that nearly tie."""
+        return self._outputs if np.allclose(self._point, x, 1e-6, 1e-6 * abs(x).max()) else {}
 
     def evaluate(self, points: np.ndarray) -> np.ndarray:
         """A row for each point that was evaluated: for all of them, or after a failure for the first few."""

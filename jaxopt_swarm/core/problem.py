@@ -22,6 +22,7 @@ from .tracing import trace
 from .variables import Names, Space, parse_bounds
 
 _PYTHON_OPTIONS = ("constraints", "equality_tol", "maximize", "noisy", "name", "optimum", "solution")
+_TRACED_ONLY = ("inequality", "equality", "constraints", "args", "outputs")
 _UNTRACEABLE = (
     "JAX cannot trace the {role}: {cause}\nWrite it with jax.numpy (jnp.where in place of if), or keep it "
     "as it is and use Problem.from_python."
@@ -62,10 +63,10 @@ def _flatten(role: str, value: Any, dtype: np.dtype) -> tuple[jax.Array, Names]:
 
 
 def as_leaf(value: Any, dtype: np.dtype) -> Any:
-    """An array, in the working precision if it holds floats."""
-    array = value if isinstance(value, jax.Array) else np.asarray(value)
+    """An array that the caller cannot change, in the working precision if it holds floats."""
+    array = value if isinstance(value, jax.Array) else np.array(value)
     if jnp.issubdtype(array.dtype, jnp.floating):
-        return array.astype(dtype)
+        return array.astype(dtype, copy=False)
     if isinstance(array, np.ndarray) and array.dtype.kind not in "biuc":
         raise TypeError(f"args must be a pytree of numbers and arrays, but it holds {value!r}.")
     return array
@@ -115,6 +116,13 @@ class Problem:
             raise TypeError(f"objective must be a function of x, got {self.objective!r}.")
         checks.real("equality_tol", self.equality_tol, 0)
         checks.flag("maximize", self.maximize)
+        checks.flag("noisy", self.noisy)
+        for name in _TRACED_ONLY if isinstance(self.objective, PythonFunction) else ():
+            if getattr(self, name) is not None:
+                raise ValueError(
+                    f"A problem from Problem.from_python cannot be given {name}=. Call from_python again, with a "
+                    "function that takes its own parameters and returns its constraints and outputs."
+                )
         object.__setattr__(self, "space", parse_bounds(self.bounds))
         as_functions(self.constraints)
 
@@ -172,8 +180,13 @@ class Problem:
         value = [] if function is None else self._call(role, function, *at)
         more = extra and self._call("constraints", extra, self.space.names.pack(at[0], jnp))
         if more and isinstance(value, Mapping):
+            if "constraints" in value:
+                raise ValueError(f'Rename the {role} "constraints": SciPy\'s constraints are reported under that name.')
             return _flatten(role, {**value, "constraints": more}, dtype)
         return _flatten(role, [value, *more] if more else value, dtype)
+
+    def typed_args(self, dtype: np.dtype) -> Any:
+        return jax.tree.map(lambda leaf: as_leaf(leaf, dtype), self.args)
 
     def model(self, dtype: np.dtype) -> tuple[Model, BlackBox | None]:
         """The problem as it is now. Tracing anew each time is what notices a changed captured value."""
@@ -201,7 +214,7 @@ class Problem:
             f = lax.convert_element_type(lax.reshape(f, ()), dtype)
             return -f if self.maximize else f, g, h
 
-        args = jax.tree.map(lambda leaf: as_leaf(leaf, dtype), self.args)
+        args = self.typed_args(dtype)
         key = abstract_key() if self.noisy else None
         self._check_arity()
         function, captured = trace(values, jax.ShapeDtypeStruct((self.dim,), dtype), args, key)

@@ -152,7 +152,8 @@ def _check_indices(jaxpr: Any) -> None:
 def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list[Any]]:
     """`function` as it is now, and the arrays that it captures."""
     closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*example)
-    captured = list(closed.consts)
+    # JAX takes views of NumPy arrays, and the user may change them before a later solve or `best.outputs`.
+    captured = [a.copy() if isinstance(a, np.ndarray) and a.flags.writeable else a for a in closed.consts]
     _check_indices(closed.jaxpr)
     # JAX keeps the captured arrays in the jaxpr, where a cache of programs would hold on to them.
     jaxpr = closed.jaxpr.replace(constvars=[], invars=[*closed.jaxpr.constvars, *closed.jaxpr.invars])

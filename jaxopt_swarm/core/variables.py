@@ -217,7 +217,8 @@ def parse_bounds(bounds: Any) -> Space:
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):  # scipy.optimize.Bounds
         bounds = [(bounds.lb, bounds.ub)]
     elif getattr(bounds, "shape", (0,))[1:] == (2,):
-        bounds = [(bounds[:, 0], bounds[:, 1])]
+        table = bounds if checks.is_traced(bounds) else np.asarray(bounds)
+        bounds = [(table[:, 0], table[:, 1])]
     elif isinstance(bounds, str) or not hasattr(bounds, "__len__"):
         raise TypeError(f"bounds must be a list or dict with an entry for each variable, got {bounds!r}.")
     entries = dict(bounds) if isinstance(bounds, Mapping) else dict(enumerate(bounds))

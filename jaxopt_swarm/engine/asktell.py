@@ -6,9 +6,7 @@ import queue
 import weakref
 from typing import Any, Self
 
-import numpy as np
-
-from ..core.blackbox import Cancelled
+from ..core.blackbox import Cancelled, as_floats
 from ..core.problem import Problem
 from .minimize import compile_runs
 from .result import Result
@@ -75,7 +73,7 @@ class AskTell:
     def tell(self, f: Any, g: Any = None, h: Any = None) -> None:
         """The results of the points from `ask`, in their order. Use NaN for a failed evaluation."""
         self._problem.objective.table([f, g, h], len(self._problem.space.names.pack(self.ask())))
-        self._answers.put(tuple(np.array([] if part is None else part, float) for part in (f, g, h)))
+        self._answers.put(tuple(map(as_floats, (f, g, h))))
         self._points = self._questions.get()
 
     def result(self) -> Result:

@@ -1,5 +1,7 @@
 """Many runs, spread over cores, devices and processes."""
 
+import copy
+import dataclasses
 import time
 from typing import Any
 
@@ -48,18 +50,28 @@ class Batch:
                 devices, width, self.threads = [device], 1, 1
         width = width or self._plan.default_width(self.total, devices)
         self._plan.check_memory(self.total, width, min(self.threads, self.total), devices[0])
-        self._inputs = inputs.unseeded()[0]
+        self._inputs = inputs
         try:
             self._load(width, devices)
         except Exception as error:
-            if meshes(self._inputs):
+            if meshes(inputs.unseeded()[0]):
                 error.add_note("The problem holds arrays that lie on a mesh of devices. Give it NumPy copies of them.")
             raise
         self.compile_time = time.perf_counter() - started
 
     def _load(self, width: int, devices: list[Any]) -> None:
         self.program, self._solves = self._plan.program(width, devices), 0
-        self._arguments = [_placed(leaf, self.program.everywhere) for leaf in self._inputs]
+        self._arguments = [_placed(leaf, self.program.everywhere) for leaf in self._inputs.unseeded()[0]]
+
+    def for_one_solve(self) -> Batch:
+        """A black box remembers its failure and its outputs, so each solve gets one of its own."""
+        if self.box is None:
+            return self
+        batch, job = copy.copy(self), self._inputs.job
+        batch.box = self.box.fresh()
+        model = dataclasses.replace(job.model, captured=np.int32(batch.box.token))
+        batch._inputs = self._inputs._replace(job=dataclasses.replace(job, model=model))
+        return batch
 
     def _work(self, seed: int, progress: bool | None) -> tuple[BaseException | None, Result]:
         self._solves += 1
@@ -70,11 +82,10 @@ class Batch:
 
     @own_layout()
     def solve(self, seed: int, progress: bool | None) -> tuple[Result, BaseException | None]:
-        """The rows of all runs; or, with what ended the work early, of those that had begun."""
+        """The rows of all runs; or, with what ended the work early, of those that had begun, numbered in `info`."""
         if self.box is None:
             error, rows = self._work(seed, progress)
         else:
-            self.box.reset()
             with seat() as device:
                 self._load(1, [device])
                 error, rows = self._work(seed, progress)
@@ -88,6 +99,7 @@ class Batch:
         if len(rows.fun) > self.total:
             rows = jax.tree.map(lambda leaf: leaf[: self.total], rows)
         if error is not None:
+            rows.info["run"] = np.arange(len(rows.fun))  # threads and devices leave gaps
             rows = jax.tree.map(lambda leaf: leaf[rows.nfev > 0], rows)
             rows.status[rows.status == Status.RUNNING] = Status.INTERRUPTED
             if self.box is not None and self.box.error is not None:

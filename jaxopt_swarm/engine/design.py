@@ -1,6 +1,8 @@
 """What an engineer asks of the best design: which constraints bind, at what price, and other outputs."""
 
 import dataclasses
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -12,6 +14,34 @@ from ..core.problem import Problem
 from ..core.random import run_key
 from ..core.tracing import Traced, trace
 
+MAX_SLOPES = 25_000_000
+
+
+def _outputs(function: Traced, captured: list[Any], args: Any, tree: Any, x: np.ndarray) -> dict[str, Any]:
+    return tree.unflatten([np.asarray(leaf) for leaf in function(captured, x, args)])
+
+
+def _balance(slope: np.ndarray, normals: np.ndarray, at_low: np.ndarray, at_high: np.ndarray) -> tuple[Any, float]:
+    """The weights >= 0 on `normals` that best cancel `slope`, and the size of what is left.
+
+    A bound takes up what pushes a variable against it. With a weight of its own, each would cost a dense row.
+    """
+    from scipy.optimize import least_squares, nnls
+
+    def left(weights: np.ndarray) -> np.ndarray:
+        total = slope + weights @ normals
+        return np.where(np.where(total > 0, at_low, at_high), 0, total)
+
+    def change(weights: np.ndarray) -> np.ndarray:
+        return (normals * (inside | (left(weights) != 0))).T
+
+    inside, weights = ~(at_low | at_high), np.zeros(len(normals))
+    if len(normals) and inside.any():
+        weights = nnls(normals.T[inside], -slope[inside])[0]
+    if len(normals) and left(weights)[~inside].any():  # a bound would have to pull
+        weights = least_squares(left, weights + 1e-3, change, (0, np.inf), ftol=1e-14, xtol=1e-14, gtol=1e-14).x
+    return weights, float(np.linalg.norm(left(weights)))
+
 
 @dataclasses.dataclass(frozen=True)
 class Inspector:
@@ -19,26 +49,36 @@ class Inspector:
 
     model: Model
     box: BlackBox | None
-    outputs: tuple[Traced, list[Any], Any] | None
+    outputs: Callable[[np.ndarray], dict[str, Any]] | None
 
     @classmethod
     def of(cls, problem: Problem, model: Model, box: BlackBox | None) -> Inspector:
-        function, trees = problem.outputs, []
-        if function is None:
+        if problem.outputs is None:
             return cls(model, box, None)
+        function, trees = problem.outputs, []
 
         def outputs(x: jax.Array, args: Any) -> list[Any]:
-            leaves, tree = jax.tree.flatten(function(model.signature.x.unpack(x), *([] if args is None else [args])))
+            values = function(model.signature.x.unpack(x), *([] if args is None else [args]))
+            if not isinstance(values, Mapping):
+                raise TypeError('outputs must return a dict of named quantities, such as {"mass": ...}.')
+            leaves, tree = jax.tree.flatten(values)
             trees.append(tree)
             return leaves
 
-        return cls(model, box, (*trace(outputs, model.space.low, model.args), trees[0]))
+        args = problem.typed_args(model.dtype)  # a model that a study shares has those of all its problems
+        return cls(model, box, functools.partial(_outputs, *trace(outputs, model.space.low, args), args, trees[0]))
 
     def extra_outputs(self, x: np.ndarray) -> dict[str, Any]:
-        if self.outputs is None:
-            return {}
-        function, captured, tree = self.outputs
-        return tree.unflatten([np.asarray(leaf) for leaf in function(captured, x, self.model.args)])
+        if self.box is not None:
+            raise ValueError("A black box's outputs are kept only for the best run of the whole result.")
+        return self.outputs(x) if self.outputs else {}
+
+    @property
+    def too_large(self) -> bool:
+        """For `kkt`. Forward mode starts from an identity matrix."""
+        model = self.model
+        forward = model.function is not None and model.function.jacobian is jax.jacfwd
+        return model.dim * max(1 + model.constraints, forward * model.dim) > MAX_SLOPES
 
     def _jacobian(self, x: np.ndarray, values: np.ndarray) -> np.ndarray:
         model, key = self.model, run_key(0) if self.model.noisy else None
@@ -60,8 +100,11 @@ class Inspector:
 
     def kkt(self, x: np.ndarray, fun: float, g: np.ndarray, h: np.ndarray) -> dict[str, Any]:
         """The active constraints, and the multipliers of g and h: NaN unless they make the point stationary."""
-        from scipy.optimize import nnls
-
+        if self.too_large:
+            raise ValueError(
+                f"Active constraints and multipliers need a dense Jacobian of at most {MAX_SLOPES:,} entries, and "
+                f"this problem has {len(x):,} variables and {len(g) + len(h):,} constraints. See best.g instead."
+            )
         space, reach = self.model.space, np.finfo(x.dtype).eps ** 0.35
         width = np.asarray(space.high - space.low, float)
         scale = np.where(space.discrete, 0, np.minimum(width, abs(x) + width / 100))
@@ -73,16 +116,13 @@ class Inspector:
         if np.isfinite(slopes).all():
             sizes = np.where(sizes > 0, sizes, 1)
             unit, binding = slopes / sizes[:, None], np.concatenate([active, np.ones(len(h), bool)])
-            at_bounds = (
-                np.eye(len(x))[space.high - x <= reach * scale],
-                -np.eye(len(x))[x - space.low <= reach * scale],
-            )
-            normals = np.concatenate(
-                [unit[1:] * binding[:, None], -unit[1 + len(g) :], *at_bounds, np.zeros((1, len(x)))]
-            )
-            weights, residual = nnls(normals.T, -unit[0])
-            weights[len(g) : len(binding)] -= weights[len(binding) : len(binding) + len(h)]
+            normals = np.concatenate([unit[1:][binding], -unit[1 + len(g) :]])
+            at_bounds = x - space.low <= reach * scale, space.high - x <= reach * scale
+            weights, residual = _balance(unit[0], normals, *at_bounds)
             if residual < 1e-3 or not binding.any() or residual * sizes[0] < reach * abs(fun):
-                multipliers = weights[: len(binding)] * sizes[0] / sizes[1:]
+                multipliers[:] = 0
+                multipliers[binding] = weights[: binding.sum()]
+                multipliers[len(g) :] -= weights[binding.sum() :]
+                multipliers *= sizes[0] / sizes[1:]
         labels = np.array(self.model.signature.g.labels("g"), object)
         return {"active": list(labels[active]), "g": multipliers[: len(g)], "h": multipliers[len(g) :]}

@@ -67,8 +67,8 @@ def describe(result: Result) -> str:
         if labels := getattr(result.signature, letter).labels(letter):
             lines += heading + _listing(labels, getattr(rows, letter)[best.run])
     if about:
-        if (about.inspector or "extra_outputs" in about.details) and best.outputs:
-            lines += ["Outputs:", *_listing(list(best.outputs), list(best.outputs.values()))]  # type: ignore[arg-type]
+        if outputs := best.details().get("extra_outputs"):
+            lines += ["Outputs:", *_listing(list(map(str, outputs)), list(outputs.values()))]  # type: ignore[arg-type]
         lines += ["", f"Time: {about.compile_time:.2f} s compiling, {about.run_time:.2f} s running."]
     return "\n".join(lines)
 

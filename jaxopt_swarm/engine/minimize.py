@@ -41,13 +41,16 @@ def compile_runs(
     job, box = prepare(problem, algorithm, model, **options)
     if checks.is_traced(job):
         raise TypeError("js.minimize returns NumPy and cannot be traced. Under jit, vmap or grad, use js.run.")
-    batch, inspector = Batch(job, box, runs, batch_size), Inspector.of(problem, job.model, box)
+    inspector, compiled = Inspector.of(problem, job.model, box), Batch(job, box, runs, batch_size)
 
     def solve(*, seed: int = seed, progress: bool | None = None) -> Result:
-        started = time.perf_counter()
+        started, batch = time.perf_counter(), compiled.for_one_solve()
         rows, error = batch.solve(seed, progress)
         about = describe(problem, algorithm, seed, batch, time.perf_counter() - started)
-        about.inspector, about.details = inspector, {} if box is None else {"extra_outputs": box.outputs}
+        about.inspector = inspector
+        if batch.box is not None and len(rows.fun):
+            x = rows.x[rows.ranked()[0]]
+            about.known(x)["extra_outputs"] = batch.box.outputs_at(x)
         return deliver(dataclasses.replace(rows, about=about).named(), error)
 
     return solve

@@ -45,7 +45,7 @@ class Optimum(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class About:
-    """How a result was made. `details` keeps what was found out about the best design."""
+    """How a result was made. `details` keeps what was found out about designs, by their bytes."""
 
     problem: str
     algorithm: str
@@ -56,8 +56,13 @@ class About:
     widths: list[float]
     compile_time: float
     run_time: float
-    details: dict[str, Any] = dataclasses.field(default_factory=dict)
+    details: dict[Any, Any] = dataclasses.field(default_factory=dict)
     inspector: Inspector | None = dataclasses.field(default=None, repr=False)
+
+    def known(self, x: np.ndarray) -> dict[str, Any]:
+        """The details of one design. A selection of runs shares this object, and may have another best design."""
+        unplaced = {name: value for name, value in self.details.items() if isinstance(name, str)}  # pickled by 0.3.0
+        return self.details.setdefault(x.tobytes(), unplaced)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "inspector": None}
@@ -211,11 +216,19 @@ class Best:
 
     def _detail(self, name: str, *arguments: Any) -> Any:
         about = self._row.about
-        if about is None or (name not in about.details and about.inspector is None):
-            raise ValueError("This needs the problem, which only a result fresh from js.minimize has.")
-        if name not in about.details:
-            about.details[name] = getattr(about.inspector, name)(self._row.x, *arguments)
-        return about.details[name]
+        known = about.known(self._row.x) if about else {}
+        if name not in known:
+            if about is None or about.inspector is None:
+                raise ValueError("This needs the problem, which only a result fresh from js.minimize has.")
+            known[name] = getattr(about.inspector, name)(self._row.x, *arguments)
+        return known[name]
+
+    def details(self) -> dict[str, Any]:
+        """What is known of this design, with the outputs of a JAX problem worked out."""
+        about = self._row.about
+        if about and about.inspector and about.inspector.box is None:
+            self._detail("extra_outputs")
+        return about.known(self._row.x) if about else {}
 
     def _kkt(self) -> dict[str, Any]:
         return self._detail("kkt", self.fun, self._row.g, self._row.h)

@@ -72,7 +72,7 @@ def replaced(node: Any, changes: dict[tuple[Any, ...], Any], validate: bool = Tr
 def _listed(name: str, values: Any) -> np.ndarray:
     if isinstance(values, Log | Integer):
         raise TypeError(f"Axis {name!r} is a range. Give samples= to draw from it, or list its values.")
-    array = np.asarray(values.values if isinstance(values, Choice) else values)
+    array = np.array(values.values if isinstance(values, Choice) else values)
     if array.ndim == 0 or len(array) == 0:
         raise ValueError(f"Axis {name!r} must list at least one value, got {values!r}.")
     return array
@@ -112,6 +112,11 @@ def span(
     shape = shape[:1] if sampling == "zip" else shape
     checks.whole("The number of settings", math.prod(shape), 1, MAX_SETTINGS)
     return values, shape
+
+
+def setting(columns: dict[str, np.ndarray], index: Any) -> dict[str, Any]:
+    """One setting, as plain values."""
+    return {name: column[index, ...].tolist() for name, column in columns.items()}
 
 
 def columns(values: dict[str, np.ndarray], shape: tuple[int, ...]) -> dict[str, np.ndarray]:

@@ -1,7 +1,9 @@
 """Digests of users' problems and code that stay the same from one process to the next."""
 
+import argparse
 import functools
 import hashlib
+import numbers
 import os
 import re
 import sys
@@ -98,22 +100,59 @@ def _describe(thing: Any, seen: dict[int, Any], names: list[str]) -> Any:
     return inner(type(thing), *parts, getattr(thing, "__dict__", None) if _users_own(type(thing)) else None)
 
 
+def _contents(thing: Any) -> Any:
+    """The data in an object that `_describe` knows by its type alone. Caches and generators' states stay out."""
+    if isinstance(thing, numbers.Number | range | slice | np.ufunc | types.BuiltinFunctionType):
+        return getattr(thing, "__name__", None) or repr(thing)
+    if isinstance(thing, types.SimpleNamespace | argparse.Namespace):
+        return vars(thing)
+    if _holds_data(thing):
+        kinds = np.ndarray, tuple, float, str, types.FunctionType
+        held = getattr(thing, "__dict__", {}) | _slots(thing)
+        return [item for item in held.values() if isinstance(item, kinds) or _holds_data(item)]
+    if _users_own(type(thing)):
+        return _slots(thing)
+    return list(thing.columns) if type(thing).__name__ == "DataFrame" else None
+
+
+def _slots(thing: Any) -> dict[str, Any]:
+    state = object.__getstate__(thing)
+    return state[1] if isinstance(state, tuple) else {}
+
+
+def _holds_data(thing: Any) -> bool:
+    return type(thing).__module__.startswith(("numpy", "scipy.interpolate", "scipy.sparse"))
+
+
 def _digest(data: Any) -> str:
     return hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", repr(data)).encode()).hexdigest()[:16]
 
 
 def of_code(thing: Any) -> str:
     """Changes with the code, its constants and the user's own helpers; not with comments or line numbers."""
-    return _digest(_describe(thing, {}, []))
+    seen: dict[int, Any] = {}
+    outline, contents, done = _describe(thing, seen, []), [], 0
+    while met := list(seen.values())[done:]:
+        done += len(met)
+        contents += [_describe(data, seen, []) for data in map(_contents, met) if data]
+    return _digest(outline) + f"+{_digest(contents)}" * bool(contents)
+
+
+def matches(stored: Any, now: Any) -> bool:
+    """Up to version 0.3.0, a digest was stored without its second half."""
+    return stored == now or (bool(re.fullmatch(r"[0-9a-f]{16}\+[0-9a-f]{16}", str(now))) and stored == now[:16])
 
 
 def of_problem(problem: Problem, model: Model) -> str:
     """A traced problem is known by what it computes, whatever files that came from."""
-    numbers = of_code([model.space.low, model.space.high, model.space.kinds, model.space.catalogues, model.tolerance])
+    box = of_code([model.space.low, model.space.high, model.space.kinds, model.space.catalogues, model.tolerance])
+    plus = contents = ""
     if model.function is None:
-        content: Any = of_code([problem.objective.fn, problem.objective.ranges])
+        code, plus, contents = of_code([problem.objective.fn, problem.objective.ranges]).partition("+")
+        content: Any = code
     else:
         content = model.function.content, of_code(jax.tree.leaves((model.captured, model.args)))
         if any("callback" in name for name in model.function.primitives):
-            content += (of_code([problem.objective, problem.inequality, problem.equality]),)
-    return _digest((numbers, model.signature, model.noisy, problem.optimum, content))
+            code, plus, contents = of_code([problem.objective, problem.inequality, problem.equality]).partition("+")
+            content += (code,)
+    return _digest((box, model.signature, model.noisy, problem.optimum, content)) + plus + contents

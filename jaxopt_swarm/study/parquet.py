@@ -21,14 +21,23 @@ _FIELDS = ("fun", "feasible", "violation", "nfev", "nit", "status", "x", "g", "h
 
 
 def _encode(value: Any) -> Any:
+    """An array as JSON data. NumPy reads complex numbers and dates back from text; other objects stay text."""
     array = np.asarray(value)
-    if array.dtype.kind not in "biufU":
-        return repr(value)
-    return {"array": array.ravel().tolist(), "dtype": array.dtype.str, "shape": array.shape}
+    if array.dtype.kind not in "biufcMU":
+        array = array.astype(object)
+    items = array.ravel().astype(str if array.dtype.kind in "cM" else array.dtype).tolist()
+    plain = [item if isinstance(item, int | float | str | None) else str(item) for item in items]
+    return {"array": plain, "dtype": array.dtype.str, "shape": array.shape}
+
+
+def _with_text_keys(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_with_text_keys, value))
+    return {str(key): _with_text_keys(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def _decode(entry: dict[str, Any]) -> Any:
-    if set(entry) == {"array", "dtype", "shape"}:
+    if set(entry) == {"array", "dtype", "shape"} and isinstance(entry["dtype"], str):
         return np.array(entry["array"], entry["dtype"]).reshape(entry["shape"])
     return entry
 
@@ -67,11 +76,10 @@ def write(result: Result, path: Path, notes: dict[str, Any]) -> None:
     arrays |= {f"info.{name}": value for name, value in rows.info.items()}
     if rows.history is not None:
         arrays |= {f"history.{name}": value for name, value in rows.history._asdict().items() if value is not None}
-    if about and about.inspector and len(rows.fun):
-        about.details["extra_outputs"] = result.best.outputs
+    details = _with_text_keys(result.best.details()) if about and len(rows.fun) else {}
     notes = notes | {
         "signature": result.signature,
-        "about": about and about.__getstate__(),
+        "about": about and about.__getstate__() | {"details": details},
         "shapes": {name: array.shape[1:] for name, array in arrays.items()},
     }
     if isinstance(result, SweepResult):
@@ -101,6 +109,8 @@ def read(path: Path) -> tuple[Result, dict[str, Any]]:
         signature=Signature(x, g, h, maximize),
         about=notes["about"] and About(**notes["about"]),
     )
+    if rows.about and len(table):
+        rows.about.details = {rows.x[rows.ranked()[0]].tobytes(): rows.about.details}
     return SweepResult.of(rows, **notes["sweep"]) if "sweep" in notes else rows.named(), notes
 
 
@@ -108,7 +118,7 @@ def save(result: Result, path: str | Path, overwrite: bool = False) -> None:
     path, inspector = Path(path), result.about.inspector if result.about else None
     if path.exists() and not overwrite:
         raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
-    if inspector and inspector.box is None and inspector.model.constraints and result.fun.size:
+    if inspector and not inspector.box and inspector.model.constraints and result.fun.size and not inspector.too_large:
         result.best.active  # noqa: B018  # found now and kept in `about`, since a loaded result has no problem
     path.parent.mkdir(parents=True, exist_ok=True)
     write(result, path, {})

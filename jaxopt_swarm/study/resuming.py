@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .fingerprint import matches
 from .store import Cell, Store, environment
 
 # The names of the digests of bytecode and of jaxprs, which other versions of Python and JAX write differently.
@@ -13,7 +14,7 @@ def _differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any,
     if isinstance(old, dict) and isinstance(new, dict):
         for key in dict.fromkeys([*old, *new]):
             yield from _differences(old.get(key), new.get(key), f"{name} {key}".strip())
-    elif old != new:
+    elif not matches(old, new):
         yield name, old, new
 
 

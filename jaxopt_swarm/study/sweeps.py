@@ -20,7 +20,7 @@ from ..engine.meshes import own_layout
 from ..engine.minimize import deliver, describe
 from ..engine.result import Result
 from ..engine.threads import compiled_ahead
-from .axes import Axis, axes_of, columns, replaced, span
+from .axes import Axis, axes_of, columns, replaced, setting, span
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,8 +97,7 @@ class SweepResult(Result):
 
     @property
     def best_setting(self) -> dict[str, Any]:
-        best = self._order()[0]
-        return {name: values[best].tolist() for name, values in self.settings.items()}
+        return setting(self.settings, self._order()[0])
 
     def _table(self) -> dict[str, Any]:
         table: dict[str, Any] = {name: values.tolist() for name, values in self.settings.items()}
@@ -152,6 +151,23 @@ def resolve(roots: dict[str, Any], names: Any) -> dict[str, Axis]:
     return {name: known[checks.lookup("setting", name, known)] for name in names}
 
 
+def _places(roots: dict[str, Any], values: dict[str, np.ndarray]) -> dict[str, Axis]:
+    """Where each axis acts. One that lists None or an algorithm changes the program, and so is static."""
+    where, names = resolve(roots, values), dict[Any, str]()
+    for name, axis in where.items():
+        if names.setdefault(axis.path, name) != name:
+            raise ValueError(f"The axes {names[axis.path]!r} and {name!r} are the same setting. Keep one.")
+    return {name: axis._replace(traced=axis.traced and values[name].dtype != object) for name, axis in where.items()}
+
+
+def _label(rows: Result, settings: dict[str, np.ndarray], members: Any, runs: int) -> None:
+    """Put each run's setting into `info`. An interrupted sweep has no grid that would tell it."""
+    place, rows.info["run"] = np.divmod(rows.info.get("run", np.arange(len(rows.fun))), runs)
+    for name, column in settings.items():
+        values = column[members][place]
+        rows.info[f"setting.{name}"] = values.astype(str) if values.dtype == object else values
+
+
 def _checked_group(
     problem: Problem,
     roots: dict[str, Any],
@@ -160,7 +176,7 @@ def _checked_group(
     options: dict[str, Any],
 ) -> Callable[..., Batch]:
     """For settings that agree on every static axis, a function that compiles them for `runs` and `batch_size`."""
-    first = {where[name].path: column[0].tolist() if column.ndim == 1 else column[0] for name, column in values.items()}
+    first = {where[name].path: column.item(0) if column.ndim == 1 else column[0] for name, column in values.items()}
     traced = {where[name].path: column for name, column in values.items() if where[name].traced}
     for path, column in traced.items():
         if path[0] != "args":  # ranges are checked at both ends
@@ -213,7 +229,7 @@ def sweep(
     check_options(options, "sampling", "samples", "runs", "seed", "batch_size", "progress")
     values, shape = span(axes, sampling, samples, checks.seed(seed))
     roots, settings = roots_of(problem, algorithm, options.get("constraints")), columns(values, shape)
-    where = resolve(roots, values)
+    where = _places(roots, values)
     static = [column.tolist() for name, column in settings.items() if not where[name].traced]
     groups: dict[Any, Any] = defaultdict(list) if static else {(): slice(None)}
     for index, key in enumerate(zip(*static, strict=True)):
@@ -231,6 +247,9 @@ def sweep(
             parts.append(rows)
     about = describe(problem, algorithm, seed, batches[0], time.perf_counter() - started)
     about.compile_time = started - compiling
+    if error is not None:
+        for part, members in zip(parts, groups.values(), strict=False):
+            _label(part, settings, members, int(runs))
     if len(parts) > 1:
         rows = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
     if len(parts) > 1 and error is None:

@@ -13,7 +13,7 @@ from ..core.ranking import Ranking
 from ..engine.display import table
 from ..engine.minimize import minimize
 from ..engine.result import Result
-from .axes import replaced
+from .axes import replaced, setting
 from .sweeps import SweepResult, resolve, roots_of, sweep
 
 
@@ -82,11 +82,11 @@ def tune(
         cost = cost if result.target is None else np.maximum(cost, sign * result.target)
         place = places(cost, result.violation.ravel(), floor=1e-12)
         ranks += rankdata(place + result.nfev.ravel() / (result.nfev.max() + 1.0)).reshape(-1, int(runs)).mean(1)
-    setting = {name: values[np.argmin(ranks)].tolist() for name, values in sweeps[0].settings.items()}
-    tuned = replaced(roots, {where[name].path: value for name, value in setting.items()})
+    best = setting(sweeps[0].settings, np.argmin(ranks))
+    tuned = replaced(roots, {where[name].path: value for name, value in best.items()})
 
     def fresh(chosen: dict[str, Any]) -> list[Result]:
         rest = options | {"constraints": chosen["constraints"]}
         return [minimize(problem, chosen["algorithm"], runs=fresh_runs, seed=seed + 1, **rest) for problem in problems]
 
-    return Tuning(setting, tuned["algorithm"], tuned["constraints"], fresh(tuned), fresh(roots), sweeps)
+    return Tuning(best, tuned["algorithm"], tuned["constraints"], fresh(tuned), fresh(roots), sweeps)
