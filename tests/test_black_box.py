@@ -116,6 +116,16 @@ def test_a_wrong_number_of_constraints_is_named():
         js.minimize(js.Problem.from_python(disk, BOX), "de", max_evals=100)
 
 
+def test_a_populations_constraints_must_come_in_rows():
+    with js.AskTell(BOX, "de", inequalities=2, max_evals=50) as search:
+        x = search.ask()
+        for g in (x.T, x.T.ravel()):
+            with pytest.raises(ValueError, match=r"\(50, 2\) was expected"):
+                search.tell(x[:, 0], g)
+        search.tell(x[:, 0], x)
+        np.testing.assert_array_equal(search.result().g, search.result().x)
+
+
 def test_ask_and_tell_can_end_early():
     search = js.AskTell({"a": (0, 1), "n": js.Integer(1, 3)}, "de", maximize=True)
     points = search.ask()

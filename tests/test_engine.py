@@ -253,6 +253,7 @@ def test_cuckoo_stops():
         (lambda: js.minimize(js.Problem(lambda x, a: a, BOX)), r"called as f\(x\)"),
         (lambda: js.minimize(js.Problem(jnp.sum, BOX, lambda x: x[0] < 1)), "a - b"),
         (lambda: js.minimize(js.Problem(lambda x: x[3], BOX)), "index"),
+        (lambda: js.minimize(js.Problem(jnp.sum, BOX, jax.checkpoint(jax.jit(lambda x: x[3])))), "index 3"),
         (
             lambda: js.minimize(js.Problem(sum, BOX, {"constraints": sum}, constraints={"type": "ineq", "fun": sum})),
             'Rename the inequality "constraints"',

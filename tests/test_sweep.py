@@ -112,3 +112,12 @@ def test_an_axis_may_list_none(tmp_path):
 def test_two_axes_for_one_setting_are_refused():
     with pytest.raises(ValueError, match="'mutation' and 'Mutation' are the same setting"):
         js.sweep(js.problems.get("f16"), "de", {"mutation": [0.1, 0.9], "Mutation": [0.5, 0.6]})
+
+
+def test_populations_of_different_sizes_are_filled_with_nan():
+    problem, options = js.problems.get("f16"), {"max_evals": 60, "populations": True, "history": 2}
+    populations = js.sweep(problem, "de", {"population": [4, 6]}, **options).history.population
+    np.testing.assert_array_equal(
+        populations[0, ..., :4, :], js.minimize(problem, js.DE(4), **options).history.population
+    )
+    assert np.isnan(populations).sum(axis=(1, 2, 3, 4)).tolist() == [2 * 2 * 2, 0]

@@ -79,7 +79,8 @@ class PythonFunction:
         columns = []
         for (letter, size), part in itertools.zip_longest(self.declared.items(), parts):
             part = as_floats(part)
-            if part.size != count * size or (part.ndim == 2 and self.vectorized and len(part) != count):
+            by_rows = part.shape[:1] == (count,) or 1 in (count, size) or not size  # else the order is a guess
+            if part.size != count * size or not by_rows:
                 shape = (count, size) if self.vectorized else (size,)
                 raise ValueError(
                     f"The function returned {letter} of shape {part.shape}, but {shape} was expected. It must "

@@ -147,6 +147,8 @@ def _check_indices(jaxpr: Any) -> None:
                         f"A function uses index {int(index)} of an array of {size}. Indices start at 0, and "
                         "bounds needs an entry for each variable."
                     )
+    for inner in core.subjaxprs(jaxpr):
+        _check_indices(inner)
 
 
 def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list[Any]]:

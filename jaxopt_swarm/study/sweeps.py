@@ -168,6 +168,17 @@ def _label(rows: Result, settings: dict[str, np.ndarray], members: Any, runs: in
         rows.info[f"setting.{name}"] = values.astype(str) if values.dtype == object else values
 
 
+def _stacked(*parts: np.ndarray) -> np.ndarray:
+    """The runs of all groups. A smaller population is filled up with NaN."""
+    shape = np.max([part.shape for part in parts], 0)[1:]
+
+    def filled(part: np.ndarray) -> np.ndarray:
+        gaps = [(0, 0), *((0, gap) for gap in shape - part.shape[1:])]
+        return np.pad(part, gaps, constant_values=np.nan) if np.any(gaps) else part
+
+    return np.concatenate([filled(part) for part in parts])
+
+
 def _checked_group(
     problem: Problem,
     roots: dict[str, Any],
@@ -251,7 +262,7 @@ def sweep(
         for part, members in zip(parts, groups.values(), strict=False):
             _label(part, settings, members, int(runs))
     if len(parts) > 1:
-        rows = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+        rows = jax.tree.map(_stacked, *parts)
     if len(parts) > 1 and error is None:
         places = np.argsort(np.concatenate(list(groups.values())))[:, None] * int(runs) + np.arange(int(runs))
         rows = jax.tree.map(lambda leaf: leaf[places.ravel()], rows)
