@@ -43,7 +43,8 @@ from .engine.result import History, Result, Status
 from .engine.scipy_method import scipy_method
 from .engine.single import Run, advance, init, run
 from .study.bias import Audit, audit
-from .study.sweeps import SweepResult, sweep
+from .study.sweep_result import SweepResult
+from .study.sweeps import sweep
 from .study.tuning import Tuning, tune
 
 if TYPE_CHECKING:

@@ -11,15 +11,17 @@ import jaxopt_swarm as js
 from jaxopt_swarm.cli import commands
 
 SIMULATOR = """
-import pathlib
+import os, pathlib
 import jaxopt_swarm as js
 
-def problem(calls=0, takes=None):
+def problem(calls=0, takes=None, enters=None):
     count = iter(range(calls))
 
     def simulate(x):
         if next(count, None) is None:
             raise ConnectionError("no licence")
+        if enters:
+            os.chdir(enters)
         if takes:
             pathlib.Path(takes).write_text("another command's")
         return float(x @ x)
@@ -64,7 +66,7 @@ def test_the_runs_before_a_failure_are_saved_under_another_name(command, tmp_pat
     for calls, name, nfev in [(149, "runs.partial", [100, 50]), (209, "runs.partial-2", [100, 100, 10])]:
         outcome = command(f"{RUN} --option calls={calls} --save runs.parquet")
         assert isinstance(outcome.exception, ConnectionError)
-        assert f"saved in {name}.parquet" in outcome.stderr
+        assert f"saved in {tmp_path / name}.parquet" in outcome.stderr
         assert js.Result.load(f"{name}.parquet").nfev.tolist() == nfev
     assert not (tmp_path / "runs.parquet").exists()
 
@@ -80,6 +82,19 @@ def test_a_name_taken_during_the_search_loses_neither_file(command, tmp_path):
     assert command(f"{RUN} --option calls=300 --option takes=runs.parquet --save runs.parquet").exit_code == 0
     assert (tmp_path / "runs.parquet").read_text() == "another command's"
     assert js.Result.load("runs-2.parquet").nfev.sum() == 300
+
+
+def test_a_simulator_may_change_the_working_folder(command, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    problem = f"{{ name = 'mine.py:problem', calls = 100, enters = '{scratch}' }}"
+    (tmp_path / "s.toml").write_text(
+        f"runs = 1\nmax_evals = 100\naudit = false\nalgorithms = 'de'\nproblems = {problem}"
+    )
+    for line in ("study s.toml --out study", f"{RUN} --option calls=300 --option enters={scratch} --save runs.parquet"):
+        os.chdir(tmp_path)
+        assert command(line).exit_code == 0
+    assert js.Result.load(tmp_path / "runs.parquet").nfev.sum() == 300
+    assert js.Comparison.load(tmp_path / "study").runs.nfev.sum() == 100
 
 
 def test_a_closed_pipe_does_not_lose_the_file(command, monkeypatch):

@@ -49,6 +49,7 @@ else:  # a failure in one process reaches the other, which would otherwise wait 
         sys.exit("nothing was raised")
     except (ZeroDivisionError, RuntimeError) as error:
         assert ("Another process" in str(error)) == (jax.process_index() == 1)
+        assert error.swarm_result.info["run"].tolist() == [jax.process_index()]
 """
 MESHES = """
 import jax, jax.numpy as jnp, numpy as np, pytest, jaxopt_swarm as js

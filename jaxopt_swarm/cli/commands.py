@@ -95,7 +95,7 @@ def run(
 ) -> None:
     """Solve a problem and print the papers' row and the best design."""
     given = dict(locals())
-    outputs.reserve(save)
+    (save,) = outputs.reserve(save)
     with outputs.solving(save):
         result = minimize(**_search(given))
     with outputs.saving(result, save):
@@ -132,7 +132,7 @@ def sweep(
     """Run every setting on the same seeds and print the best ones."""
     given = dict(locals())
     axes = {name: values.axis(name, text, samples is not None) for name, text in values.pairs("--axis", axis).items()}
-    outputs.reserve(save, heatmap := outputs.picture(heatmap))
+    save, heatmap = outputs.reserve(save, outputs.picture(heatmap))
     with outputs.solving(save):
         result = sweeps.sweep(axes=axes, sampling=sampling, samples=samples, **_search(given))
     with outputs.saving(result, save, heatmap):

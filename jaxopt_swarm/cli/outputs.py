@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..engine.result import Result
-from ..study.sweeps import SweepResult
+from ..study.sweep_result import SweepResult
 
 
 def picture(path: Path | None) -> Path | None:
@@ -23,7 +23,8 @@ def picture(path: Path | None) -> Path | None:
     return path
 
 
-def reserve(*paths: Path | None) -> None:
+def reserve(*paths: Path | None) -> list[Path | None]:
+    """The paths made absolute, since a simulator may change the working folder."""
     wanted = [path for path in paths if path is not None]
     if len({path.resolve() for path in wanted}) < len(wanted):
         raise ValueError(f"{wanted[0]} is named twice. Give each file its own name.")
@@ -35,6 +36,7 @@ def reserve(*paths: Path | None) -> None:
             tempfile.TemporaryFile(dir=path.parent).close()
         except OSError as error:
             raise OSError(f"{path.parent} is not a folder that can be written to ({error.strerror}).") from None
+    return [path and path.absolute() for path in paths]
 
 
 def _unused(path: Path) -> Path:

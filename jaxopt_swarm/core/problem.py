@@ -116,7 +116,6 @@ class Problem:
             raise TypeError(f"objective must be a function of x, got {self.objective!r}.")
         checks.real("equality_tol", self.equality_tol, 0)
         checks.flag("maximize", self.maximize)
-        checks.flag("noisy", self.noisy)
         for name in _TRACED_ONLY if isinstance(self.objective, PythonFunction) else ():
             if getattr(self, name) is not None:
                 raise ValueError(

@@ -96,11 +96,11 @@ class Batch:
                 rows = process_allgather(rows, tiled=True)
             elif error is None:
                 error = RuntimeError("Another process failed or was interrupted. Its own output has the cause.")
-        if len(rows.fun) > self.total:
+        if error is None and len(rows.fun) > self.total:
             rows = jax.tree.map(lambda leaf: leaf[: self.total], rows)
-        if error is not None:
-            rows.info["run"] = np.arange(len(rows.fun))  # threads and devices leave gaps
-            rows = jax.tree.map(lambda leaf: leaf[rows.nfev > 0], rows)
+        if error is not None:  # the rows are this process's share, in which threads and devices leave gaps
+            run = rows.info["run"] = jax.process_index() * len(rows.fun) + np.arange(len(rows.fun))
+            rows = jax.tree.map(lambda leaf: leaf[(rows.nfev > 0) & (run < self.total)], rows)
             rows.status[rows.status == Status.RUNNING] = Status.INTERRUPTED
             if self.box is not None and self.box.error is not None:
                 rows.status[-1:] = Status.INTERRUPTED

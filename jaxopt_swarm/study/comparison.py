@@ -14,7 +14,7 @@ from . import statistics
 from .bias import Audit
 from .statistics import ERROR_FLOOR, Friedman
 from .store import Store
-from .sweeps import Rate
+from .sweep_result import Rate
 
 _BUDGET_TOLERANCE = 0.01
 

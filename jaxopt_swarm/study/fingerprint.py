@@ -121,7 +121,8 @@ def _slots(thing: Any) -> dict[str, Any]:
 
 
 def _holds_data(thing: Any) -> bool:
-    return type(thing).__module__.startswith(("numpy", "scipy.interpolate", "scipy.sparse"))
+    packages = "numpy.polynomial", "scipy.interpolate", "scipy.sparse"
+    return isinstance(thing, np.poly1d | np.vectorize) or str(type(thing).__module__).startswith(packages)
 
 
 def _digest(data: Any) -> str:

@@ -13,7 +13,7 @@ from ..core.model import Signature
 from ..core.variables import Names
 from ..engine.result import About, History, Result
 from .files import atomic
-from .sweeps import SweepResult
+from .sweep_result import SweepResult
 
 FORMAT_VERSION = 1
 _KEY = b"jaxopt_swarm"

@@ -36,7 +36,7 @@ class Store:
     """Every file carries the identity of what made it, and counts only while that is the manifest's."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+        self.folder = Path(folder).absolute()  # a simulator may change the working folder
         self._manifest = self.folder / "manifest.json"
 
     def path(self, cell: Cell) -> Path:

@@ -14,7 +14,8 @@ from ..engine.display import table
 from ..engine.minimize import minimize
 from ..engine.result import Result
 from .axes import replaced, setting
-from .sweeps import SweepResult, resolve, roots_of, sweep
+from .sweep_result import SweepResult
+from .sweeps import resolve, roots_of, sweep
 
 
 @dataclasses.dataclass(frozen=True)
