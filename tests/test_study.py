@@ -225,6 +225,11 @@ def test_problems_that_share_a_program_keep_their_own_outputs(tmp_path):
     assert stored["moved", "DE"].best.outputs == {"first": 0.5}
 
 
+def test_problems_of_one_shape_may_differ_in_precision():
+    study = small(["de"], overrides={"f18": {"dtype": "float32"}}).run()
+    assert [result.fun.dtype for result in study.results.values()] == [np.float64, np.float32]
+
+
 def test_an_edited_problem_is_noticed(tmp_path):
     def study(centre):
         return small(["de"], [js.Problem(lambda x: jnp.sum((x - centre) ** 2), [(-5, 5)] * 2)])
@@ -274,6 +279,7 @@ def rivals(tmp_path, text, encoding="utf-8", constrained=False):
     ("text", "encoding"),
     [
         (RIVALS.replace(",", ";").replace(".", ",").replace("1400", "1.400").replace("\n", "\r\n"), "utf-8-sig"),
+        (RIVALS.replace(",", ";").replace(".", ",").replace("1400", "1,40E+03"), "utf-8"),
         (RIVALS.replace(",", "\t").replace("f16", "F16"), "utf-16"),
         (
             "R\xe9sultats, 2027\n\n" + RIVALS.replace("problem,", " Problem ,").replace("\nf18,Ant", "\n,,,\nf18, ANT"),

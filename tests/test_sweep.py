@@ -121,3 +121,9 @@ def test_populations_of_different_sizes_are_filled_with_nan():
         populations[0, ..., :4, :], js.minimize(problem, js.DE(4), **options).history.population
     )
     assert np.isnan(populations).sum(axis=(1, 2, 3, 4)).tolist() == [2 * 2 * 2, 0]
+
+
+def test_a_heat_map_labels_an_axis_of_arrays():
+    problem = js.Problem(lambda x, a: ((x - a) ** 2).sum(), [(-1, 1)] * 2, args=np.zeros(2))
+    ax = js.sweep(problem, "de", {"args": np.eye(2)}, max_evals=50).heatmap(ax=Figure().subplots())
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["[0.0, 1.0]", "[1.0, 0.0]"]

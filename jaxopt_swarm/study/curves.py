@@ -82,6 +82,7 @@ def plot_result(result: Result, ax: Any) -> Any:
 @matplotlib.rc_context(STYLE)
 def plot_sweep(result: Any, x: str | None, y: str | None, value: str, ax: Any) -> Any:
     table, names = result.by_setting(), list(result.axes)
+    table = table.assign(**{name: table[name].map(str) for name in names if result.axes[name].ndim > 1})
     x = checks.lookup("axis", x, names) if x else next((name for name in names if name != y), names[0])
     y = checks.lookup("axis", y, names) if y else next((name for name in names if name != x), None)
     value = checks.lookup("value", value, table.columns.difference(names))

@@ -42,7 +42,7 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, dict[str, int]]:
 
 def _count(text: str) -> float:
     grouped = re.fullmatch(r"[1-9]\d{0,2}([.,'\s]\d{3})+", text)
-    value = float(re.sub(r"\D", "", text) if grouped else re.sub(r",0+$", "", text))
+    value = float(re.sub(r"\D", "", text) if grouped else text.replace(",", "."))
     return checks.whole("a count of evaluations", value, 1, 2**53)
 
 

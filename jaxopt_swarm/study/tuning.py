@@ -74,7 +74,7 @@ def tune(
     fresh_runs = checks.whole("fresh_runs", fresh_runs)
     roots = roots_of(problems[0], algorithm, options.get("constraints"))
     roots["args"] = None  # those belong to the problem, not to the search
-    where, samples = resolve(roots, space), None if sampling in ("grid", "zip") else samples
+    where, samples = resolve(roots, space), None if str(sampling).lower() in ("grid", "zip") else samples
     search: Any = options | {"sampling": sampling, "samples": samples, "runs": runs, "seed": seed, "history": 0}
     sweeps = [sweep(problem, algorithm, space, **search) for problem in problems]
     ranks = 0
