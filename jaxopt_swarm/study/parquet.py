@@ -25,9 +25,10 @@ def _encode(value: Any) -> Any:
     array = np.asarray(value)
     if array.dtype.kind not in "biufcMU":
         array = array.astype(object)
-    items = array.ravel().astype(str if array.dtype.kind in "cM" else array.dtype).tolist()
-    plain = [item if isinstance(item, int | float | str | None) else str(item) for item in items]
-    return {"array": plain, "dtype": array.dtype.str, "shape": array.shape}
+    items = (array.astype(str) if array.dtype.kind in "cM" else array).ravel().tolist()
+    if array.dtype.type in (np.object_, np.longdouble):  # `tolist` leaves these as they are
+        items = [item if isinstance(item, int | float | str | None) else str(item) for item in items]
+    return {"array": items, "dtype": array.dtype.str, "shape": array.shape}
 
 
 def _with_text_keys(value: Any) -> Any:
@@ -110,7 +111,8 @@ def read(path: Path) -> tuple[Result, dict[str, Any]]:
         about=notes["about"] and About(**notes["about"]),
     )
     if rows.about and len(table):
-        rows.about.details = {rows.x[rows.ranked()[0]].tobytes(): rows.about.details}
+        stored, rows.about.details = rows.about.details, {}
+        rows.about.known(rows.x[rows.ranked()[0]]).update(stored)
     return SweepResult.of(rows, **notes["sweep"]) if "sweep" in notes else rows.named(), notes
 
 

@@ -81,9 +81,7 @@ def _checked_group(
     job, box = prepare(problem, roots["algorithm"], **options | {"constraints": roots["constraints"]})
     homes = {"algorithm": ("algorithm",), "constraints": ("ranking",), "args": ("model", "args")}
     stacks = {
-        homes[path[0]] + path[1:]: as_leaf(
-            column.copy() if path[0] == "args" else column.astype(float), job.model.dtype
-        )
+        homes[path[0]] + path[1:]: as_leaf(column if path[0] == "args" else column.astype(float), job.model.dtype)
         for path, column in traced.items()
     }
     job = replaced(job, stacks, validate=False) if stacks else job
