@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from ...core.arrays import rank
 from ...core.backend import materialize
+from ...core.box_qp import project_in_box
 from ...core.context import Context, Sample
 from ...core.linalg import dot
 from ...core.random import Draws
@@ -15,6 +16,18 @@ from .chart import Chart
 from .sqp import one_sided, plan_step
 
 _MOST_ROUNDS = 6
+_MANY = 16  # variables, from which a pivot for each bound costs more than a Newton step for each row
+
+
+def _best_step(reach: Array, gradient: Array, rows: Array, values: Array, below: Array, above: Array) -> Any:
+    """The step and the multipliers of `plan_step` for a diagonal factor."""
+    if len(reach) < max(_MANY, 3 * len(rows)):
+        factor = jnp.diag(reach)
+        plan = plan_step(factor, gradient, rows, values, below, above)
+        return dot(factor, plan.step), plan.multipliers
+    low, high = materialize([jnp.where(reach > 0, side / reach, 0) for side in (below, above)])
+    step, multipliers = project_in_box(-gradient * reach, rows * reach, -values, low, high)
+    return materialize(step * reach), multipliers
 
 
 def discrete_move(ctx: Context, draw: Draws, point: Sample, jacobian: Array, chart: Chart) -> Array:
@@ -45,15 +58,15 @@ def discrete_move(ctx: Context, draw: Draws, point: Sample, jacobian: Array, cha
 
     def fix(round_: Array, carry: Any) -> Any:
         held, _ = carry  # the offsets of the variables that are rounded already
-        factor = jnp.diag(jnp.where(turn >= round_, reach, 0))
-        plan = plan_step(factor, gradient, rows, values + dot(rows, held), below, above)
-        aim = chart.moved(x, held + dot(factor, plan.step))
+        left = jnp.where(turn >= round_, reach, 0)
+        step, multipliers = _best_step(left, gradient, rows, values + dot(rows, held), below, above)
+        aim = chart.moved(x, held + step)
         nearest = jnp.round(space.encode(aim))
         down = materialize(jnp.where(value_at(nearest) > aim, nearest - 1, nearest))
         lower, upper = value_at(down), value_at(down + 1)
         fraction = jnp.where(upper > lower, (aim - lower) / (upper - lower), 0)
         # Late rounds leave little to make up for a violation, so they lean away from the active constraints.
-        pressure = dot(plan.multipliers, rows)
+        pressure = dot(multipliers, rows)
         lean = (pressure != 0) & (cautious < 0.8 * ((round_ + 1) / rounds) ** 2)
         up = fraction > jnp.where(lean, jnp.where(pressure < 0, 0.01, 0.99), thresholds)
         aim = materialize(jnp.where(discrete, jnp.where(up, upper, lower), aim))
