@@ -15,6 +15,7 @@ from . import checks
 from .arrays import take
 
 MAX_VARIABLES = 1_000_000
+FEW_VALUES = 100  # a discrete variable with more is "fine": a local search cannot cross it value by value
 _REAL, _LOG, _INTEGER, _CHOICE = range(4)
 
 
@@ -89,7 +90,9 @@ class Names(NamedTuple):
 
 
 @functools.partial(
-    jax.tree_util.register_dataclass, data_fields=["low", "high"], meta_fields=["names", "kinds", "catalogues"]
+    jax.tree_util.register_dataclass,
+    data_fields=["low", "high"],
+    meta_fields=["names", "kinds", "catalogues", "any_fine"],
 )
 @dataclasses.dataclass(frozen=True)
 class Space:
@@ -104,6 +107,7 @@ class Space:
     names: Names
     kinds: bytes
     catalogues: tuple[tuple[float, ...], ...]
+    any_fine: bool = False  # a variable has more than FEW_VALUES values, or may have, since its bounds are traced
 
     def _is(self, *kinds: int) -> np.ndarray:
         return np.isin(np.frombuffer(self.kinds, np.uint8), kinds)
@@ -239,4 +243,6 @@ def parse_bounds(bounds: Any) -> Space:
     )
     if xp is np:
         _check_ends(space)
-    return space
+    fine = space._is(_INTEGER) & (space.high - space.low >= FEW_VALUES if xp is np else True)
+    longest = max(map(len, space.catalogues), default=0)
+    return dataclasses.replace(space, any_fine=bool(fine.any()) or longest > FEW_VALUES)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ...core.arrays import clip
 from ...core.backend import materialize
 from ...core.context import Context, Sample
 from ...core.model import Model
@@ -36,6 +37,12 @@ class Chart(NamedTuple):
     def offset(self, x: Array, to: Array) -> Array:
         distance = jnp.where(self.logs, jnp.log(to / x), to - x)
         return materialize(jnp.where(self.span > 0, distance / self.span, 0))
+
+    def cell(self, x: Array) -> Array:
+        """For a discrete variable, the distance from a valid value to the farther of its neighbours."""
+        (low, high), here = self.space.box(), self.space.encode(x)
+        up, down = (self.space.decode(clip(here + side, low, high)) for side in (1, -1))
+        return materialize(jnp.maximum(self.offset(x, up), -self.offset(x, down)))
 
     def moved(self, x: Array, step: Array) -> Array:
         step = step * self.span
@@ -71,7 +78,8 @@ def linearize(ctx: Context, point: Sample) -> tuple[Context, Array]:
         ctx, jacobian = ctx.update(nfev=ctx.nfev + ctx.dim), model.jacobian(point.x, ctx.noise_key)
     else:
         z, root = point.z, np.finfo(ctx.dtype).eps ** 0.5
-        step = jnp.where(model.space.discrete, 1, root * jnp.minimum(ctx.width, abs(z) + ctx.width / 100))
+        step = root * jnp.minimum(ctx.width, abs(z) + ctx.width / 100)
+        step = jnp.where(model.space.discrete, jnp.maximum(step, 1), step)
         ctx, moved = ctx.sample(z + jnp.diag(jnp.where(z + step <= ctx.high, step, -step)))
         jacobian = (moved.values.stacked() - point.values.stacked()).T / (jnp.diagonal(moved.x) - point.x)
     jacobian = materialize(jacobian)

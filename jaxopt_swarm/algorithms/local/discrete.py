@@ -45,8 +45,7 @@ def discrete_move(ctx: Context, draw: Draws, point: Sample, jacobian: Array, cha
     def value_at(z: Array) -> Array:
         return space.decode(ctx.clip(z))
 
-    here = space.encode(x)
-    cell = jnp.maximum(chart.offset(x, value_at(here + 1)), -chart.offset(x, value_at(here - 1)))
+    cell = chart.cell(x)
     cell = jnp.where(discrete, cell, 3 * jnp.where(discrete, cell, 0).max() * (chart.span > 0))
     reach = materialize(cell * 2 ** (5 * draw.uniform() ** 2 - 1) * (0.5 + draw.uniform(n)))
     size = abs(scaled[0] * reach).max()

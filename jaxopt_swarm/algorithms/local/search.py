@@ -4,11 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from ...core.arrays import choose
+from ...core.arrays import choose, take
+from ...core.checks import MAX_COUNT
 from ...core.context import Context, Sample
 from ...core.model import Model
+from ...core.variables import FEW_VALUES
 from .chart import MAX_DENSE, Chart, can_linearize, has_derivatives, linearize
 from .descent import descend
 from .discrete import discrete_move
@@ -21,13 +24,24 @@ def can_search(model: Model) -> bool:
     return has_derivatives(model) and not model.noisy and (not model.constraints or model.dim <= MAX_CONSTRAINED)
 
 
+def _loosened(ctx: Context, key: Array, first: Array) -> Array:
+    """The fine variables that SQP moves: at first all, later those much finer than a random discrete one.
+
+    The rounding of a coarser variable hides what the finer ones can still gain, until it is held.
+    """
+    counts = jnp.where(ctx.scene.model.space.discrete, ctx.width, 0)
+    held = take(counts, lax.argmax(ctx.draws(key).uniform(ctx.dim) * (counts > 0), 0, np.int32))
+    return counts > jnp.maximum(FEW_VALUES, jnp.where(first, 0, 8 * held))
+
+
 def local_search(
     ctx: Context, key: Array, start: Sample, until: Array, logs: Any = True, repair: Any = False
 ) -> tuple[Context, Sample, Array]:
     """Improve `start` until `until` evaluations in all. Returns the end point, and whether derivatives helped.
 
     With discrete variables it alternates: polish the continuous ones with the rest held, then move the
-    discrete ones from the best point so far, until many moves in a row have failed.
+    discrete ones from the best point so far, until many moves in a row have failed. A move is a few values
+    long, so variables with very many values are polished too.
     """
     model = ctx.scene.model
     chart, discrete = Chart.of(model.space, logs), model.space.discrete
@@ -37,24 +51,30 @@ def local_search(
         ctx, point, _, converged = sqp(ctx, start, chart, until, repair)
         return ctx, point, converged
     patience = min(6 * int(discrete.sum()), 100)
+    most_hops = 4 * patience if model.space.any_fine else MAX_COUNT  # a walk over many values could take the budget
 
     def hop(carry: Any) -> Any:
         ctx, point, best, best_jacobian, failures, hops = carry
+        draw = ctx.draws(jax.random.fold_in(key, hops))
+        loose = _loosened(ctx, jax.random.fold_in(key, ~hops), hops == 0) if model.space.any_fine else None
         if discrete.all():
+            if loose is not None:
+                ctx, point, _, _ = sqp(ctx, point, chart, jnp.where(loose.any(), until, 0), repair, loose)
             wins = (hops == 0) | ctx.better(point.fit, best.fit)
             ctx, jacobian = lax.cond(wins, linearize, lambda ctx, _: (ctx, best_jacobian), ctx, point)
         else:
-            ctx, point, jacobian, _ = sqp(ctx, point, chart, until, repair)
+            ctx, point, jacobian, _ = sqp(ctx, point, chart, until, repair, loose)
             wins = (hops == 0) | ctx.better(point.fit, best.fit)
         shifted = (discrete & (point.x != best.x)).any()
         best, best_jacobian = choose(wins, (point, jacobian), (best, best_jacobian))
-        z = discrete_move(ctx, ctx.draws(jax.random.fold_in(key, hops)), best, best_jacobian, chart)
+        z = discrete_move(ctx, draw, best, best_jacobian, chart)
         # A move that leads nowhere is not evaluated, and comes back as the worst point.
         ctx, point = ctx.sample(z, where=(discrete & (z != model.space.encode(best.x))).any())
         return ctx, point, best, best_jacobian, jnp.where(wins & shifted, 0, failures + 1), hops + 1
 
     def going(carry: Any) -> Array:
-        return (carry[4] < jnp.where(repair, 2, patience)) & can_linearize(carry[0], until)
+        ctx, *_, failures, hops = carry
+        return (failures < jnp.where(repair, 2, patience)) & (hops < most_hops) & can_linearize(ctx, until)
 
     jacobian = jnp.zeros((1 + model.constraints, model.dim), ctx.dtype)
     ctx, _, best, *_ = lax.while_loop(going, hop, (ctx, start, start, jacobian, jnp.int32(0), jnp.int32(0)))

@@ -102,16 +102,18 @@ class _Iterate(NamedTuple):
 
 
 def sqp(
-    ctx: Context, start: Sample, chart: Chart, until: Array, repair: Any = False
+    ctx: Context, start: Sample, chart: Chart, until: Array, repair: Any = False, loose: Array | None = None
 ) -> tuple[Context, Sample, Array, Array]:
     """From `start` until a KKT point, a dead end or `until` evaluations in all.
 
     With `repair` the objective is ignored, which leaves Gauss-Newton steps to the nearest feasible point.
+    Discrete variables are held, except the `loose` ones, which move with the others and are rounded in each trial.
     Returns the last point, the last Jacobian, and whether the slope vanished, as it does not at a kink.
     """
     model, n, eps = ctx.scene.model, ctx.dim, np.finfo(ctx.dtype).eps
     space = model.space
-    free = (~space.discrete & (chart.span > 0)).astype(ctx.dtype)
+    held = space.discrete if loose is None else space.discrete & ~loose
+    free = (~held & (chart.span > 0)).astype(ctx.dtype)
     inequality = np.arange(model.signature.g.size + 2 * model.signature.h.size) < model.signature.g.size
 
     def iterate(carry: tuple[Context, _Iterate]) -> tuple[Context, _Iterate]:
@@ -124,6 +126,8 @@ def sqp(
         gradient, rows = materialize((pull * scaled[0], one_sided(model, scaled)))
         # Aim inside each constraint by more than its rounding error, so that any arithmetic finds it met.
         margin = eps**0.77 * dot(abs(one_sided(model, jacobian)), abs(x) * free)
+        rounding: Any = 0 if loose is None else jnp.where(loose, chart.cell(x) / 2, 0)
+        margin = margin if loose is None else margin + dot(abs(rows), rounding)
         margin = materialize(jnp.where(inequality, margin, jnp.minimum(margin, model.tolerance)))
 
         def constraints(point: Sample) -> Array:
@@ -147,7 +151,7 @@ def sqp(
 
         change, before = dot(gradient, direction), merit(s.point)
         descent = change - (1 - plan.shortfall) * dot(weights, jnp.maximum(values, 0))
-        feasible, still = s.point.fit.violation == 0, ~(abs(direction).max() > eps)
+        feasible, still = s.point.fit.violation == 0, ~(abs(direction) > eps + rounding).any()
         settled = feasible & (still | (abs(change) + dot(plan.multipliers, abs(values)) <= eps**0.85 * abs(f)))
         # A Hessian learnt on far steeper ground also gives tiny steps. Then the slope is not small: reset it.
         slope = materialize(gradient + dot(plan.multipliers, rows))
