@@ -75,6 +75,13 @@ def running_count(mask: Array) -> Array:
     )
 
 
+def count_below(rows: np.ndarray, x: Array) -> Array:
+    """For each entry of a point, how many numbers in its ascending row are lower, as a float."""
+    if rows.shape[1] <= ALL_PAIRS_LIMIT:
+        return (x[..., None] > rows).sum(-1, dtype=x.dtype)
+    return jax.vmap(jnp.searchsorted, (0, -1), -1)(rows, x).astype(x.dtype)
+
+
 def precedes(a: Keys, b: Keys) -> Array:
     """Whether `a` is strictly before `b`."""
     before = a[-1] < b[-1]

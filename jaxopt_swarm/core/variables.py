@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from . import checks
-from .arrays import take
+from .arrays import count_below, take
 
 MAX_VARIABLES = 1_000_000
 FEW_VALUES = 100  # a discrete variable with more is "fine": a local search cannot cross it value by value
@@ -131,16 +131,22 @@ class Space:
         if not any(self.kinds):
             return self.low, self.high
         margin = (0.5 * self.discrete).astype(self.low.dtype)
-        return self.encode(self.low) - margin, self.encode(self.high) + margin
+        low, high = self._logarithms(self.low), self._logarithms(self.high)
+        if self.catalogues:
+            last = np.zeros_like(margin)
+            last[self._is(_CHOICE)] = [len(values) - 1 for values in self.catalogues]
+            low, high = jnp.where(self._is(_CHOICE), 0, low), jnp.where(self._is(_CHOICE), last, high)
+        return low - margin, high + margin
+
+    def _logarithms(self, x: Array) -> Array:
+        return jnp.where(self.logarithmic, jnp.log(jnp.where(self.logarithmic, x, 1)), x) if _LOG in self.kinds else x
 
     def encode(self, x: Array) -> Array:
         """The box coordinates of values; for a catalogue, of the nearest entry."""
-        z = x
-        if _LOG in self.kinds:
-            z = jnp.where(self.logarithmic, jnp.log(jnp.where(self.logarithmic, x, 1)), z)
+        z = self._logarithms(x)
         if self.catalogues:
             table = self._table()
-            place = (x[..., None] > table[:, :-1] / 2 + table[:, 1:] / 2).sum(-1, dtype=x.dtype)
+            place = count_below(table[:, :-1] / 2 + table[:, 1:] / 2, x)
             z = jnp.where(self._is(_CHOICE), place, z)
         return z
 

@@ -14,12 +14,14 @@ from ..core.ranking import Penalty, excess
 from .job import Job
 from .result import History, Result, Status
 
+_SHORT_HISTORY = 256  # checkpoints. A step rewrites so few for less than filling in the gaps takes to compile.
+
 
 class Carry(NamedTuple):
     state: Any
     tally: Tally
     history: History | None
-    filled: Array | None  # the checkpoints that hold a population
+    filled: Array | None  # the checkpoints that a step wrote, where it writes only its own
 
 
 def context(job: Job, tally: Tally | None, key: Array, x0: Array | None = None) -> Context:
@@ -57,6 +59,17 @@ def _checkpoint(job: Job, state: Any, ctx: Context) -> History:
     return History(ctx.nfev, job.model.signature.sign * answer.values.f, answer.fit.violation == 0, population)
 
 
+def _recorded(history: History, filled: Array | None, now: History, progress: Array) -> tuple[History, Array | None]:
+    """Checkpoint k is the last state at or before (k + 1) / history of the run, or else the first with a point."""
+    count = len(history.nfev)
+    slot = jnp.clip(jnp.ceil(progress * count - 1e-3).astype(np.int32) - 1, 0, count - 1)
+    if filled is None:
+        return choose(materialize((lax.iota(np.int32, count) >= slot) | (history.nfev == 0)), now, history), None
+    first = materialize(jnp.where(history.nfev[0] == 0, 0, slot))
+    history = History(*put(history[:3], first, now[:3]), history.population)
+    return put((history, filled), slot, (now, jnp.asarray(True)))
+
+
 def begin(job: Job, key: Array) -> Carry:
     x0 = None if job.x0 is None else lengthened(job.model.space.encode(job.x0), job.spare)
     ctx = context(job, None, key, x0)
@@ -66,7 +79,7 @@ def begin(job: Job, key: Array) -> Carry:
     history = None
     if job.history:
         history = jax.tree.map(lambda leaf: lax.broadcast(leaf, (job.history,)), _checkpoint(job, state, ctx))
-    filled = jnp.zeros(job.history, bool) if job.populations else None
+    filled = jnp.zeros(job.history, bool) if job.populations or job.history > _SHORT_HISTORY else None
     return _settled(Carry(state, ctx.tally, history, filled), job.model.dtype)
 
 
@@ -79,14 +92,7 @@ def step(job: Job, carry: Carry, key: Array) -> Carry:
         raise TypeError(f"{type(job.algorithm).__name__}.step must keep the state's shapes: {before} became {after}.")
     ctx, history, filled = ctx.update(nit=ctx.nit + 1), carry.history, carry.filled
     if history is not None:
-        # Checkpoint k is the last state at or before (k + 1) / history of the run.
-        slot = jnp.clip(jnp.ceil(ctx.progress * job.history - 1e-3).astype(np.int32) - 1, 0, job.history - 1)
-        now = _checkpoint(job, state, ctx)
-        later = materialize((lax.iota(np.int32, job.history) >= slot) | (history.nfev == 0))
-        populations, filled = put(
-            (history.population, filled), slot, (now.population, None if filled is None else jnp.asarray(True))
-        )
-        history = History(*choose(later, now[:3], history[:3]), populations)
+        history, filled = _recorded(history, filled, _checkpoint(job, state, ctx), ctx.progress)
     return _settled(Carry(state, ctx.tally, history, filled), job.model.dtype)
 
 
@@ -110,7 +116,7 @@ def finish(job: Job, carry: Carry, key: Array) -> Result:
     history, info = carry.history, dict(job.algorithm.info(carry.state))
     if history is not None and carry.filled is not None:
         latest = lax.cummax(jnp.where(carry.filled, lax.iota(np.int32, job.history), 0))
-        history = history._replace(population=take(history.population, latest))
+        history = take(history, latest)
     if isinstance(job.ranking, Penalty) and job.model.constraints:
         info["penalized_cost"] = sign * ctx.keys(ctx.best_fit)[0]
         info["penalized_fun"] = sign * ctx.best_fit.f
