@@ -7,7 +7,7 @@ import pytest
 from scipy import cluster, optimize, stats
 
 import jaxopt_swarm as js
-from jaxopt_swarm.core import arrays, backend, groups, linalg, qp, splitmix, trigonometry
+from jaxopt_swarm.core import arrays, backend, box_qp, groups, linalg, qp, splitmix, trigonometry
 from jaxopt_swarm.core.random import Draws
 
 SIZE = 50_000
@@ -176,6 +176,33 @@ def test_projection_agrees_with_nnls_on_random_polyhedra():
         residual = matrix @ optimize.nnls(matrix, last)[0] - last
         np.testing.assert_allclose(found.point, start - residual[:-1] / residual[-1], atol=1e-8)
         np.testing.assert_allclose(found.point - start + found.multipliers @ rows, 0, atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_projection_in_a_box_agrees_with_the_pivoting_one(dtype):
+    pivoting, in_box, unit = jax.jit(qp.project), jax.jit(box_qp.project_in_box), np.eye(20)
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        rows, start = rng.normal(size=(6, 20)) * 10 ** rng.uniform(-3, 3, (6, 1)), rng.normal(size=20) * 2 ** (seed % 6)
+        rows[1], rows[2] = -rows[0], 0  # an equality, and a row without a slope
+        low, high = rng.random((2, 20)) * (rng.random((2, 20)) < 0.7) * [[-1], [1]]
+        limits = rows @ rng.uniform(low, high) + abs(rows).max(1) * rng.random(6) * (np.arange(6) > 2)
+        exact = pivoting(start, np.vstack([rows, unit, -unit]), np.concatenate([limits + 1e-12, high, -low])).point
+        point, multipliers = in_box(*(a.astype(dtype) for a in (start, rows, limits, low, high)))
+        np.testing.assert_allclose(point, exact, atol=0.02)
+        np.testing.assert_allclose(np.clip(start - multipliers @ rows, low, high), point, atol=1e-3)
+    # y >= 3 and y <= 1 cannot both hold.
+    torn, _ = box_qp.project_in_box(*(jnp.array(a, dtype) for a in ([0], [[-1], [1]], [-3, 1], [-9], [9])))
+    assert torn[0] == pytest.approx(2, abs=0.02)
+
+
+def test_a_long_catalogue_gives_the_nearest_entry():
+    rng = np.random.default_rng(0)
+    sizes, x = np.sort(rng.lognormal(size=1000)), rng.lognormal(0, 2, (500, 2))
+    space = js.Problem(sum, [js.Choice(sizes), js.Choice(sizes[::10])]).space
+    nearest = [abs(x[:, i, None] - values).argmin(1) for i, values in enumerate((sizes, sizes[::10]))]
+    np.testing.assert_array_equal(space.encode(x).T, nearest)
+    np.testing.assert_array_equal(space.box(), [[-0.5, -0.5], [999.5, 99.5]])
 
 
 def test_every_valid_value_is_equally_likely():

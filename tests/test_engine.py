@@ -41,6 +41,26 @@ def test_target_ends_each_run_by_itself():
         assert result.summary()["best"] == result.fun.max() == result.best.fun
 
 
+@pytest.mark.parametrize("steps", [7, 1000])
+def test_a_long_history_holds_the_last_step_before_each_checkpoint(steps):
+    result = js.minimize(SPHERE, js.PSO(10), max_iters=steps, history=300)
+    taken = np.arange(1, 301) * steps // 300
+    np.testing.assert_array_equal(result.history.nfev[0], 10 + 10 * taken)
+    assert (np.diff(result.history.fun) <= 0).all()
+    assert result.history.fun[0, -1] == result.fun[0] < result.history.fun[0, 0]
+
+
+def test_traced_bounds_give_a_valid_point_or_none():
+    @jax.jit
+    def solve(low, high):
+        problem = js.Problem(lambda x: jnp.sum((x - 9) ** 2), [js.Integer(0, high), js.Log(low, 5)])
+        return js.run(problem, "de", jax.random.key(0), max_evals=1000)
+
+    np.testing.assert_allclose(solve(1.0, 4.5).x, [4, 5])
+    for wrong in ((6.0, 4.0), (0.0, 4.0), (1.0, np.inf), (1.0, -0.5)):
+        assert (solve(*wrong).feasible, solve(*wrong).status) == (False, js.Status.ONLY_NAN)
+
+
 def test_history_is_the_best_so_far():
     result = js.minimize(SPHERE, js.PSO(10), runs=2, max_iters=20, history=10, populations=True)
     assert result.history.nfev[0].tolist() == list(range(30, 211, 20))

@@ -42,6 +42,21 @@ def test_equality_maximising_captured_values_and_second_derivatives():
     np.testing.assert_allclose(both(12.0), [12 / 8, 1 / 8], rtol=0, atol=1e-8)
 
 
+def test_a_logarithmic_variable_far_below_its_upper_bound():
+    def least(a):
+        return solve(js.Problem(lambda x: x[0], [js.Log(1e-9, 1e3)], lambda x: a**2 / x[0] - 1)).x[0]
+
+    assert jax.grad(least)(1e-3) == pytest.approx(2e-3, rel=1e-8)
+
+
+def test_the_tolerance_of_equalities_has_no_derivative():
+    def optimum(tolerance):
+        return solve(js.Problem(lambda x: x[0], [(0, 2)], equality=lambda x: x[0] - 1, equality_tol=tolerance)).fun
+
+    with pytest.raises(ValueError, match="equality_tol"):
+        jax.eval_shape(jax.grad(optimum), 1e-6)
+
+
 def test_against_finite_differences_of_a_design_with_an_integer():
     reducer = js.problems.get("speed_reducer")
 

@@ -90,6 +90,12 @@ def test_moved_functions_keep_their_optimum(name):
     assert np.nanmin(jax.jit(jax.vmap(moved.objective))(points)) > plain.optimum
 
 
+def test_outputs_move_with_the_objective():
+    plain = js.problems.get("f1", dim=2).replace(outputs=lambda x: {"offset": x})
+    moved = js.problems.transformed(plain, shift=0.1)
+    np.testing.assert_allclose(moved.outputs(moved.solution + 1)["offset"], [1, 1])
+
+
 @pytest.mark.parametrize("name", CEC)
 def test_cec2020_check_points(name):
     problem = js.problems.get(name)

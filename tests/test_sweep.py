@@ -89,6 +89,14 @@ def test_tuning_beats_a_bad_setting_on_fresh_seeds():
     assert not np.isin(tuned.results[0].fun, tuned.sweeps[0].fun).any()
 
 
+def test_tuning_does_not_depend_on_the_objectives_units():
+    def tuned(unit):
+        problem = js.Problem(lambda x, unit: unit * (1 + jnp.sum((x - 1) ** 2)), [(-5, 5)] * 8, args=unit)
+        return js.tune(problem, "de", {"mutation": [1.9, 0.5, 1.2]}, sampling="grid", runs=5, max_evals=2000).setting
+
+    assert tuned(1e-15) == tuned(1.0) == {"mutation": 0.5}
+
+
 @pytest.mark.parametrize(("name", "biased"), [("gwo", True), ("de", False)])
 def test_audit(name, biased):
     audit = js.audit(name, dim=10, runs=5, max_evals=6000)

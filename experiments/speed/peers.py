@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import functools
+import logging
 import multiprocessing
 import subprocess
 import tempfile
@@ -128,7 +129,9 @@ def _mealpy(name: str, steps: int, seed: int) -> tuple[float, int]:
         return rosenbrock(x)
 
     module, kind = MEALPY[name].split(".")
-    problem = {"obj_func": counted, "bounds": mealpy.FloatVar([-5] * 30, [10] * 30), "minmax": "min", "log_to": None}
+    # It either logs to the console or draws a progress bar, and both would count against it.
+    logging.disable(logging.INFO)
+    problem = {"obj_func": counted, "bounds": mealpy.FloatVar([-5] * 30, [10] * 30), "log_to": "console"}
     best = getattr(getattr(mealpy, module), kind)(epoch=steps, pop_size=POPULATION).solve(problem, seed=seed)
     return best.target.fitness, calls[0]
 

@@ -223,6 +223,14 @@ def _check_ends(space: Space) -> None:
             raise ValueError(f"The bounds of {space.names.labels('x')[i]}, ({low[i]:g}, {high[i]:g}), {fault}.")
 
 
+def _checked_later(space: Space) -> Space:
+    """Traced bounds cannot raise an error. Integers' are rounded inwards, and wrong ones make every point NaN."""
+    whole = space._is(_INTEGER)
+    low, high = jnp.where(whole, jnp.ceil(space.low), space.low), jnp.where(whole, jnp.floor(space.high), space.high)
+    valid = (jnp.isfinite(high - low) & (low <= high) & ((low > 0) | ~space.logarithmic)).all()
+    return dataclasses.replace(space, low=jnp.where(valid, low, np.nan), high=jnp.where(valid, high, np.nan))
+
+
 def parse_bounds(bounds: Any) -> Space:
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):  # scipy.optimize.Bounds
         bounds = [(bounds.lb, bounds.ub)]
@@ -249,6 +257,8 @@ def parse_bounds(bounds: Any) -> Space:
     )
     if xp is np:
         _check_ends(space)
+    else:
+        space = _checked_later(space)
     fine = space._is(_INTEGER) & (space.high - space.low >= FEW_VALUES if xp is np else True)
     longest = max(map(len, space.catalogues), default=0)
     return dataclasses.replace(space, any_fine=bool(fine.any()) or longest > FEW_VALUES)

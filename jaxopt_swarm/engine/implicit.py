@@ -44,7 +44,8 @@ class Frame(NamedTuple):
 
 def _frame(model: Model, x: Array) -> Frame:
     low, high = model.space.low, model.space.high
-    scale = jnp.where(high > low, jnp.minimum(high - low, abs(x) + (high - low) / 100), 1)
+    size = jnp.where(model.space.logarithmic, x, abs(x) + (high - low) / 100)
+    scale = jnp.where(high > low, jnp.minimum(high - low, size), 1)
     frame = Frame(x, scale, jnp.ones(1 + model.constraints + model.dim, x.dtype), high - x < x - low)
     terms, zero = functools.partial(frame.terms, model), jnp.zeros_like(x)
     slopes = jax.jacfwd(terms)(zero)
@@ -125,6 +126,8 @@ def _attach_jvp(primals: tuple[Job, Result], tangents: tuple[Job, Result]) -> tu
         raise ValueError(
             'The optimum does not depend on the search\'s settings. To differentiate the steps, pass gradient="unroll".'
         )
+    if job.model.signature.h.size and not isinstance(change.model.tolerance, SymbolicZero):
+        raise ValueError("The optimum is differentiated with exact equalities, so equality_tol must be a constant.")
     if job.model.function is None or job.model.noisy:
         raise ValueError("The optimum of a noisy objective or of a black box cannot be differentiated.")
     if job.model.dim > MAX_VARIABLES:

@@ -36,13 +36,13 @@ def transformed(problem: Problem, shift: float = 0.0, rotate: bool = False, seed
         )
     if rotate and problem.dim > MAX_ROTATED:
         raise ValueError(f"rotate=True takes up to {MAX_ROTATED} variables, got {problem.dim}.")
-    low, width, old = space.low, space.high - space.low, np.asarray(problem.solution, float)
+    low, width, old = space.low, space.high - space.low, space.point(problem.solution, "solution")
     step = shift * width * np.random.default_rng([seed, 0]).choice([-1, 1], problem.dim)
     new = np.where((old + step < low) | (old + step > space.high), old - step, old + step)
     span = np.where(width > 0, width, 1)
     matrix = width[:, None] * _rotation(seed, problem.dim) / span if rotate else None
 
-    def objective(x: Array, *rest: Any) -> Array:
+    def objective(x: Array, *rest: Any, function: Any = problem.objective) -> Any:
         offset = x - new.astype(x.dtype)
         y = old.astype(x.dtype) + (
             offset if matrix is None else jnp.matmul(matrix.astype(x.dtype), offset, precision="highest")
@@ -50,7 +50,8 @@ def transformed(problem: Problem, shift: float = 0.0, rotate: bool = False, seed
         if not problem.unbounded:
             u = (y - low.astype(x.dtype)) / span.astype(x.dtype)
             y = jnp.where((u < 0) | (u > 1), (low + abs(u - 2 * jnp.round(u / 2)) * width).astype(x.dtype), y)
-        return problem.objective(y, *rest)
+        return function(y, *rest)
 
     name = problem.name + " shifted" * bool(shift) + " rotated" * rotate
-    return problem.replace(objective=objective, solution=new, name=name)
+    outputs = problem.outputs and functools.partial(objective, function=problem.outputs)
+    return problem.replace(objective=objective, outputs=outputs, solution=new, name=name)

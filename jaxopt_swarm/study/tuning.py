@@ -1,7 +1,7 @@
 """The best setting over one problem or several, with an honest score."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,20 +68,23 @@ def tune(
 
     from .statistics import places
 
-    problems = [problems] if isinstance(problems, Problem) else list(problems)
+    problems = list(problems) if isinstance(problems, Iterable) and not isinstance(problems, str) else [problems]
     if not problems:
         raise ValueError("problems is empty. Pass a js.Problem or a list of them.")
     fresh_runs = checks.whole("fresh_runs", fresh_runs)
     roots = roots_of(problems[0], algorithm, options.get("constraints"))
     roots["args"] = None  # those belong to the problem, not to the search
     where, samples = resolve(roots, space), None if str(sampling).lower() in ("grid", "zip") else samples
-    search: Any = options | {"sampling": sampling, "samples": samples, "runs": runs, "seed": seed, "history": 0}
+    search: Any = options | {"sampling": sampling, "samples": samples, "runs": runs, "seed": seed}
+    search |= {"history": 0, "populations": False}  # only the fresh runs keep those
     sweeps = [sweep(problem, algorithm, space, **search) for problem in problems]
     ranks = 0
     for result in sweeps:
         cost, sign = result.signature.sign * result.fun.ravel(), result.signature.sign
         cost = cost if result.target is None else np.maximum(cost, sign * result.target)
-        place = places(cost, result.violation.ravel(), floor=1e-12)
+        # Runs that differ by rounding are tied, but not all runs of an objective that is tiny throughout.
+        size = abs(cost[result.feasible.ravel() & np.isfinite(cost)]).max(initial=0)
+        place = places(cost, result.violation.ravel(), floor=1e-12 * min(float(size), 1))
         ranks += rankdata(place + result.nfev.ravel() / (result.nfev.max() + 1.0)).reshape(-1, int(runs)).mean(1)
     best = setting(sweeps[0].settings, np.argmin(ranks))
     tuned = replaced(roots, {where[name].path: value for name, value in best.items()})
