@@ -64,6 +64,14 @@ def test_integers_with_very_many_values():
         result = js.minimize(problem(best), runs=10, max_evals=1000)
         assert result.feasible.all()
         np.testing.assert_allclose(result.fun, 3, rtol=1e-6)
+    for budget in range(20, 60):  # wherever it cuts a local search short
+        assert (js.minimize(problem(best), runs=4, max_evals=budget).nfev == budget).all()
+
+
+def test_many_integers_without_constraints():
+    best = np.random.default_rng(0).integers(-30, 30, 150)
+    problem = js.Problem(lambda x: jnp.sum((x - best) ** 2), [js.Integer(-40, 40)] * 150)
+    np.testing.assert_array_equal(js.minimize(problem, js.Polish(js.DE(), share=0.9), max_evals=20_000).x[0], best)
 
 
 def test_a_knapsack_against_scipys_exact_solver():

@@ -45,7 +45,8 @@ def local_search(
     """
     model = ctx.scene.model
     chart, discrete = Chart.of(model.space, logs), model.space.discrete
-    if not model.constraints and model.dim > MAX_DENSE:
+    moves_alone = discrete.all() and not model.space.any_fine  # these need no n x n matrix
+    if not model.constraints and model.dim > MAX_DENSE and not moves_alone:
         return descend(ctx, start, chart, until, None)
     if not discrete.any():
         ctx, point, _, converged = sqp(ctx, start, chart, until, repair)
@@ -55,19 +56,19 @@ def local_search(
 
     def hop(carry: Any) -> Any:
         ctx, point, best, best_jacobian, failures, hops = carry
-        draw = ctx.draws(jax.random.fold_in(key, hops))
         loose = _loosened(ctx, jax.random.fold_in(key, ~hops), hops == 0) if model.space.any_fine else None
         if discrete.all():
             if loose is not None:
                 ctx, point, _, _ = sqp(ctx, point, chart, jnp.where(loose.any(), until, 0), repair, loose)
             wins = (hops == 0) | ctx.better(point.fit, best.fit)
-            ctx, jacobian = lax.cond(wins, linearize, lambda ctx, _: (ctx, best_jacobian), ctx, point)
+            wanted = wins & can_linearize(ctx, until)
+            ctx, jacobian = lax.cond(wanted, linearize, lambda ctx, _: (ctx, best_jacobian), ctx, point)
         else:
             ctx, point, jacobian, _ = sqp(ctx, point, chart, until, repair, loose)
             wins = (hops == 0) | ctx.better(point.fit, best.fit)
         shifted = (discrete & (point.x != best.x)).any()
         best, best_jacobian = choose(wins, (point, jacobian), (best, best_jacobian))
-        z = discrete_move(ctx, draw, best, best_jacobian, chart)
+        z = discrete_move(ctx, ctx.draws(jax.random.fold_in(key, hops)), best, best_jacobian, chart)
         # A move that leads nowhere is not evaluated, and comes back as the worst point.
         ctx, point = ctx.sample(z, where=(discrete & (z != model.space.encode(best.x))).any())
         return ctx, point, best, best_jacobian, jnp.where(wins & shifted, 0, failures + 1), hops + 1
