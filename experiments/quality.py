@@ -111,8 +111,22 @@ def others(page: Page) -> None:
     )
 
 
+def integers(page: Page, runs: int = 20) -> None:
+    rows = []
+    for name, make in unseen.INTEGER.items():
+        problem, row = make(), list[str]()
+        for algorithm in ("auto", "lshade"):
+            result = js.minimize(problem, algorithm, runs=runs, max_evals=300 * problem.dim, seed=SEED, history=0)
+            assert result.about is not None
+            gaps = np.where(result.feasible, abs(result.fun / within(problem, 0) - 1), np.inf)
+            row += [f"{np.median(gaps).round(12):.1g}", f"{1e6 * result.about.run_time / result.nfev.sum():.1f}"]
+        rows.append([name, problem.dim, *row])
+    header = ["problem", "n", "Auto's gap", "its microseconds", "L-SHADE's gap", "its microseconds"]
+    page.add(f"Integers: median relative gap and time an evaluation, {runs} runs of 300 n", header, rows)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (designs, cec, ranks, others)}
+    parts = {part.__name__: part for part in (designs, cec, ranks, others, integers)}
     arguments = parser("quality", __doc__)
     arguments.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     options = arguments.parse_args()

@@ -11,6 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy import optimize
 
 import jaxopt_swarm as js
 
@@ -75,6 +76,26 @@ def catalogue_beam(n: int, seed: int) -> js.Problem:
     optimum = np.min(chosen[room > 0] @ prices[:n] + rest * room[room > 0] ** (-1 / 3))
     bounds = [js.Choice(sizes)] * n + [(0.1, 100)] * n
     return js.Problem(lambda x: prices @ x, bounds, lambda x: loads @ x**-3 - 1, optimum=optimum)
+
+
+def knapsack(n: int, constraints: int, most: int = 1) -> js.Problem:
+    """Up to `most` of each of n items. The optimum is from SciPy's exact solver."""
+    rng = np.random.default_rng([n, constraints])
+    weights = rng.uniform(1, 100, (constraints, n))
+    values, room = weights.mean(0) + rng.uniform(0, 30, n), 0.4 * most * weights.sum(1)
+    exact = optimize.milp(
+        -values, integrality=1, bounds=(0, most), constraints=(weights, -np.inf, room), options={"mip_rel_gap": 0}
+    )
+    bounds = [js.Integer(0, most)] * n
+    return js.Problem(lambda x: values @ x, bounds, lambda x: weights @ x - room, maximize=True, optimum=-exact.fun)
+
+
+def lot_sizes(best: Any) -> js.Problem:
+    """Integers up to ten times `best`, which is the optimum since a harmonic mean is at most the arithmetic one."""
+    bounds, count = [js.Integer(1, 10 * size) for size in best], len(best)
+    return js.Problem(
+        lambda x, c: jnp.sum(c / x), bounds, lambda x, c: jnp.sum(x / c) - count, args=np.array(best), optimum=count
+    )
 
 
 def _classic(model: Callable[..., Any], bounds: Any, optimum: float) -> Callable[[], js.Problem]:
@@ -178,4 +199,11 @@ HELD_OUT: dict[str, Callable[[], js.Problem]] = {
     "planted 25/20/10": functools.partial(planted, 25, 20, 10, 13),
     "continuous truss": functools.partial(ten_bar_truss, False),
     "catalogue beam 4": functools.partial(catalogue_beam, 4, 14),
+}
+INTEGER: dict[str, Callable[[], js.Problem]] = {
+    "lot sizes up to a million": functools.partial(lot_sizes, [3_001, 100_000, 72_519, 640, 18_777]),
+    "knapsack, up to 1,000 of each": functools.partial(knapsack, 12, 2, 1000),
+    "knapsack, 2 constraints": functools.partial(knapsack, 50, 2),
+    "knapsack, 1 constraint": functools.partial(knapsack, 200, 1),
+    "knapsack, 15 constraints": functools.partial(knapsack, 30, 15),
 }

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from scipy import optimize
 
 import jaxopt_swarm as js
 from experiments import unseen
@@ -56,16 +55,12 @@ def test_problems_that_are_not_built_in(name):
 
 
 def test_integers_with_very_many_values():
-    def problem(best):  # by the inequality of arithmetic and harmonic means, the optimum is x = best
-        bounds = [js.Integer(1, 10 * value) for value in best]
-        return js.Problem(lambda x, c: jnp.sum(c / x), bounds, lambda x, c: jnp.sum(x / c) - 3, args=np.array(best))
-
     for best in ([123, 770, 410], [123_457, 7_700_001, 41_003]):
-        result = js.minimize(problem(best), runs=10, max_evals=1000)
+        result = js.minimize(unseen.lot_sizes(best), runs=10, max_evals=1000)
         assert result.feasible.all()
         np.testing.assert_allclose(result.fun, 3, rtol=1e-6)
     for budget in range(20, 60):  # wherever it cuts a local search short
-        assert (js.minimize(problem(best), runs=4, max_evals=budget).nfev == budget).all()
+        assert (js.minimize(unseen.lot_sizes(best), runs=4, max_evals=budget).nfev == budget).all()
 
 
 def test_many_integers_without_constraints():
@@ -75,14 +70,10 @@ def test_many_integers_without_constraints():
 
 
 def test_a_knapsack_against_scipys_exact_solver():
-    rng = np.random.default_rng(0)
-    weights = rng.uniform(1, 100, (2, 40))
-    values, room = weights.mean(0) + rng.uniform(0, 30, 40), 0.4 * weights.sum(1)
-    exact = optimize.milp(-values, integrality=1, bounds=(0, 1), constraints=(weights, -np.inf, room))
-    problem = js.Problem(lambda x: values @ x, [js.Integer(0, 1)] * 40, lambda x: weights @ x - room, maximize=True)
+    problem = unseen.knapsack(20, 1)
     result = js.minimize(problem, runs=5, max_evals=10_000)
     assert result.feasible.all()
-    assert np.median(result.fun) == pytest.approx(-exact.fun, rel=1e-3)
+    np.testing.assert_allclose(result.fun, problem.optimum, rtol=1e-9)
 
 
 def test_misleading_gradients_cost_little():

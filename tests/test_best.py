@@ -112,3 +112,15 @@ def test_many_variables_have_multipliers_and_can_be_saved(tmp_path, monkeypatch)
     np.testing.assert_array_equal(stored(result := solve(), tmp_path).best.x, answer)
     with pytest.raises(ValueError, match="dense Jacobian"):
         result.best.active  # noqa: B018
+
+
+@pytest.mark.parametrize("black_box", [False, True])
+def test_multipliers_of_a_logarithmic_variable_far_below_its_upper_bound(black_box):
+    def values(x):  # x >= 1e-6 / (1 + slack), so the optimum improves by 1e-6 for each unit of slack
+        return x[0], [1e-6 / x[0] - 1, 1e-7 / x[0] - 1]
+
+    bounds = [js.Log(1e-9, 1e3)]
+    traced = js.Problem(lambda x: values(x)[0], bounds, lambda x: values(x)[1])
+    best = js.minimize(js.Problem.from_python(values, bounds, 2) if black_box else traced, "de", max_evals=5000).best
+    assert best.active == ["g[0]"]
+    np.testing.assert_allclose(best.multipliers, [1e-6, 0], rtol=1e-6)

@@ -164,6 +164,12 @@ class Space:
             x = jnp.where(self._is(_CHOICE), take(jnp.asarray(table.ravel()), rows + place), x)
         return jnp.where(x < self.low, self.low, jnp.where(x > self.high, self.high, x))
 
+    def scale(self, x: Any) -> Any:
+        """How large a change of each variable counts as large at `x`. It is 0 for a fixed one."""
+        xp: Any = np if isinstance(x, np.ndarray) else jnp
+        width = self.high - self.low
+        return xp.minimum(width, xp.where(self.logarithmic, x, abs(x) + width / 100))
+
     def astype(self, dtype: np.dtype) -> Space:
         """In another precision, with bounds rounded inwards so that no point leaves the user's box."""
         if checks.is_traced(self):

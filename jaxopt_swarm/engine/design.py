@@ -13,6 +13,7 @@ from ..core.model import Model
 from ..core.problem import Problem
 from ..core.random import run_key
 from ..core.tracing import Traced, trace
+from .xla import cached_jit
 
 MAX_SLOPES = 25_000_000
 
@@ -83,13 +84,12 @@ class Inspector:
     def _jacobian(self, x: np.ndarray, values: np.ndarray) -> np.ndarray:
         model, key = self.model, run_key(0) if self.model.noisy else None
         if model.function is not None and model.function.jacobian is not None:
-            return np.asarray(jax.jit(lambda x: model.jacobian(x, key))(x), float)
+            return np.asarray(cached_jit(Model.jacobian, model, x, key), float)
         low, high, slopes = model.space.low, model.space.high, np.zeros((len(values), len(x)))
+        steps = np.finfo(x.dtype).eps ** 0.5 * model.space.scale(x) * np.where(high - x > x - low, 1, -1)
         for i in np.flatnonzero(~model.space.discrete & (high > low)):
             moved = x.copy()
-            moved[i] += (
-                np.finfo(x.dtype).eps ** 0.5 * (high[i] - low[i]) * (1 if high[i] - x[i] > x[i] - low[i] else -1)
-            )
+            moved[i] += steps[i]
             if self.box is None:
                 row = np.asarray(model.values(moved, key).stacked())  # type: ignore[arg-type]
             else:
@@ -106,8 +106,7 @@ class Inspector:
                 f"this problem has {len(x):,} variables and {len(g) + len(h):,} constraints. See best.g instead."
             )
         space, reach = self.model.space, np.finfo(x.dtype).eps ** 0.35
-        width = np.asarray(space.high - space.low, float)
-        scale = np.where(space.discrete, 0, np.minimum(width, abs(x) + width / 100))
+        scale = np.where(space.discrete, 0, space.scale(x.astype(float)))
         slopes = self._jacobian(x, np.concatenate([[self.model.signature.sign * fun], g, h]))
         slopes = np.where(scale > 0, slopes, 0) * scale
         sizes = np.linalg.norm(slopes, axis=1)

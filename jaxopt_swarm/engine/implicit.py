@@ -44,8 +44,7 @@ class Frame(NamedTuple):
 
 def _frame(model: Model, x: Array) -> Frame:
     low, high = model.space.low, model.space.high
-    size = jnp.where(model.space.logarithmic, x, abs(x) + (high - low) / 100)
-    scale = jnp.where(high > low, jnp.minimum(high - low, size), 1)
+    scale = jnp.where(high > low, model.space.scale(x), 1)
     frame = Frame(x, scale, jnp.ones(1 + model.constraints + model.dim, x.dtype), high - x < x - low)
     terms, zero = functools.partial(frame.terms, model), jnp.zeros_like(x)
     slopes = jax.jacfwd(terms)(zero)
