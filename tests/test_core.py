@@ -188,11 +188,12 @@ def test_projection_in_a_box_agrees_with_the_pivoting_one(dtype):
         low, high = rng.random((2, 20)) * (rng.random((2, 20)) < 0.7) * [[-1], [1]]
         limits = rows @ rng.uniform(low, high) + abs(rows).max(1) * rng.random(6) * (np.arange(6) > 2)
         exact = pivoting(start, np.vstack([rows, unit, -unit]), np.concatenate([limits + 1e-12, high, -low])).point
-        point, multipliers = in_box(*(a.astype(dtype) for a in (start, rows, limits, low, high)))
+        guess = seed % 2 * rng.random(6) / (1 + abs(rows).max(1))
+        point, multipliers = in_box(*(a.astype(dtype) for a in (start, rows, limits, low, high, guess)))
         np.testing.assert_allclose(point, exact, atol=0.02)
         np.testing.assert_allclose(np.clip(start - multipliers @ rows, low, high), point, atol=1e-3)
     # y >= 3 and y <= 1 cannot both hold.
-    torn, _ = box_qp.project_in_box(*(jnp.array(a, dtype) for a in ([0], [[-1], [1]], [-3, 1], [-9], [9])))
+    torn, _ = box_qp.project_in_box(*(jnp.array(a, dtype) for a in ([0], [[-1], [1]], [-3, 1], [-9], [9], [0, 0])))
     assert torn[0] == pytest.approx(2, abs=0.02)
 
 

@@ -27,10 +27,13 @@ def _solve(matrix: Array, side: Array) -> Array:
     return lax.fori_loop(np.int32(0), np.int32(len(side)), eliminate, jnp.column_stack([matrix, side]))[:, -1]
 
 
-def project_in_box(start: Array, rows: Array, limits: Array, low: Array, high: Array) -> tuple[Array, Array]:
+def project_in_box(
+    start: Array, rows: Array, limits: Array, low: Array, high: Array, guess: Array
+) -> tuple[Array, Array]:
     """Minimise |y - start|^2 / 2 subject to rows @ y <= limits, low <= y <= high. Returns y and the multipliers.
 
     The rows hold to a few digits, for a box of about unit size. If they cannot, they are missed by least squares.
+    A `guess` of the multipliers, such as those of a similar problem, saves steps.
     """
     dtype, count = start.dtype, len(rows)
     if not count:
@@ -70,6 +73,7 @@ def project_in_box(start: Array, rows: Array, limits: Array, low: Array, high: A
     def unsettled(carry: tuple[Array, Array, Array]) -> Array:
         return (abs(carry[1]).max() > give**0.5) & (carry[2] < 20 + 8 * count)
 
-    first = give * jnp.minimum(residual(jnp.zeros(count, dtype)), 0)
+    first = materialize(guess * lengths)
+    first = jnp.where(first > 0, first, give * jnp.minimum(residual(first), 0))
     multipliers, _, _ = lax.while_loop(unsettled, newton, (first, residual(first), jnp.int32(0)))
     return clip(moved(multipliers), low, high), jnp.maximum(multipliers, 0) * scale

@@ -16,17 +16,19 @@ from .chart import Chart
 from .sqp import one_sided, plan_step
 
 _MOST_ROUNDS = 6
-_MANY = 16  # variables, from which a pivot for each bound costs more than a Newton step for each row
+_MANY = 16  # variables. From here on, with up to half as many rows, Newton steps cost less than pivots.
 
 
-def _best_step(reach: Array, gradient: Array, rows: Array, values: Array, below: Array, above: Array) -> Any:
-    """The step and the multipliers of `plan_step` for a diagonal factor."""
-    if len(reach) < max(_MANY, 3 * len(rows)):
+def _best_step(
+    reach: Array, gradient: Array, rows: Array, values: Array, below: Array, above: Array, guess: Array
+) -> Any:
+    """The step and the multipliers of `plan_step` for a diagonal factor, given a `guess` of the latter."""
+    if len(reach) < max(_MANY, 2 * len(rows)):
         factor = jnp.diag(reach)
         plan = plan_step(factor, gradient, rows, values, below, above)
         return dot(factor, plan.step), plan.multipliers
     low, high = materialize([jnp.where(reach > 0, side / reach, 0) for side in (below, above)])
-    step, multipliers = project_in_box(-gradient * reach, rows * reach, -values, low, high)
+    step, multipliers = project_in_box(-gradient * reach, rows * reach, -values, low, high, guess)
     return materialize(step * reach), multipliers
 
 
@@ -56,9 +58,9 @@ def discrete_move(ctx: Context, draw: Draws, point: Sample, jacobian: Array, cha
     thresholds, cautious = materialize((draw.uniform(n), draw.uniform(n)))
 
     def fix(round_: Array, carry: Any) -> Any:
-        held, _ = carry  # the offsets of the variables that are rounded already
+        held, guess, _ = carry  # the offsets of the variables that are rounded already, and the last multipliers
         left = jnp.where(turn >= round_, reach, 0)
-        step, multipliers = _best_step(left, gradient, rows, values + dot(rows, held), below, above)
+        step, multipliers = _best_step(left, gradient, rows, values + dot(rows, held), below, above, guess)
         aim = chart.moved(x, held + step)
         nearest = jnp.round(space.encode(aim))
         down = materialize(jnp.where(value_at(nearest) > aim, nearest - 1, nearest))
@@ -69,7 +71,9 @@ def discrete_move(ctx: Context, draw: Draws, point: Sample, jacobian: Array, cha
         lean = (pressure != 0) & (cautious < 0.8 * ((round_ + 1) / rounds) ** 2)
         up = fraction > jnp.where(lean, jnp.where(pressure < 0, 0.01, 0.99), thresholds)
         aim = materialize(jnp.where(discrete, jnp.where(up, upper, lower), aim))
-        return jnp.where(turn == round_, chart.offset(x, aim), held), aim
+        return jnp.where(turn == round_, chart.offset(x, aim), held), multipliers, aim
 
     solves = rounds + (not discrete.all())
-    return space.encode(lax.fori_loop(np.int32(0), np.int32(solves), fix, (jnp.zeros_like(x), x))[1])
+    return space.encode(
+        lax.fori_loop(np.int32(0), np.int32(solves), fix, (jnp.zeros_like(x), jnp.zeros_like(values), x))[2]
+    )
