@@ -86,7 +86,8 @@ class Inspector:
         if model.function is not None and model.function.jacobian is not None:
             return np.asarray(cached_jit(Model.jacobian, model, x, key), float)
         low, high, slopes = model.space.low, model.space.high, np.zeros((len(values), len(x)))
-        steps = np.finfo(x.dtype).eps ** 0.5 * model.space.scale(x) * np.where(high - x > x - low, 1, -1)
+        sizes = np.where(model.space.logarithmic, model.space.scale(x), high - low)
+        steps = np.finfo(x.dtype).eps ** 0.5 * np.where(high - x > x - low, sizes, -sizes)
         for i in np.flatnonzero(~model.space.discrete & (high > low)):
             moved = x.copy()
             moved[i] += steps[i]

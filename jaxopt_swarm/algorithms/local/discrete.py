@@ -74,6 +74,5 @@ def discrete_move(ctx: Context, draw: Draws, point: Sample, jacobian: Array, cha
         return jnp.where(turn == round_, chart.offset(x, aim), held), multipliers, aim
 
     solves = rounds + (not discrete.all())
-    return space.encode(
-        lax.fori_loop(np.int32(0), np.int32(solves), fix, (jnp.zeros_like(x), jnp.zeros_like(values), x))[2]
-    )
+    *_, aim = lax.fori_loop(np.int32(0), np.int32(solves), fix, (jnp.zeros_like(x), jnp.zeros_like(values), x))
+    return space.encode(aim)
