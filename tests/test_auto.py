@@ -46,7 +46,7 @@ def test_discrete_vessel_stays_on_its_catalogue():
     assert np.isin(16 * np.array(plates), range(1, 100)).all()
 
 
-@pytest.mark.parametrize("name", ["planted 15/30/6", "g05", "catalogue truss"])
+@pytest.mark.parametrize("name", ["g05", "catalogue truss", pytest.param("planted 15/30/6", marks=pytest.mark.slow)])
 def test_problems_that_are_not_built_in(name):
     problem = (unseen.DEVELOPMENT | unseen.HELD_OUT)[name]()
     result = js.minimize(problem, runs=5, max_evals=1000 * problem.dim)

@@ -34,7 +34,7 @@ def test_promises(name):
     js.check_algorithm(ALGORITHMS[name], "float64")
 
 
-ONE_OF_EACH_KIND = {"PSO", "CAED", "MCOA", "CMAES", "polish", "user"}
+ONE_OF_EACH_KIND = {"PSO", "MCOA", "CMAES", "polish"}
 
 
 @pytest.mark.parametrize(

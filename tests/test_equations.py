@@ -74,7 +74,9 @@ def test_steps_follow_the_equations(name, drawn):
     assert next(draws, None) is None
 
 
-@pytest.mark.parametrize("name", [*CASES, "shade", "lshade", "deviating"])
+@pytest.mark.parametrize(
+    "name", [*CASES, "shade", *(pytest.param(name, marks=pytest.mark.slow) for name in ("lshade", "deviating"))]
+)
 def test_spare_coordinates_change_nothing(name):
     """`minimize` rounds five variables up to eight on a CPU, and `init` does not. Levy variates have 7 digits."""
     extra = {"shade": js.SHADE(8), "lshade": js.LSHADE(70), "deviating": js.COA(deviation="uniform", clusters=2)}
