@@ -11,6 +11,7 @@ from jax import Array, lax
 from .arrays import clip, put, take
 from .backend import materialize, scalar_loop
 from .linalg import dot
+from .qp import row_scales
 
 _BISECTIONS = 24
 _REACH = 2.0**32  # a step is between 1 / this and this times Newton's
@@ -39,25 +40,27 @@ def project_in_box(
     if not count:
         return clip(start, low, high), limits
     give = max(64 * float(np.finfo(dtype).eps), 1e-6)  # by how much a row yields to a multiplier of 1
-    lengths = materialize(jnp.sqrt((rows**2).sum(1)))
-    scale = materialize(jnp.where(lengths > 0, 1 / lengths, 0))
+    lengths, scale = row_scales(rows)
     rows, limits = materialize((rows * scale[:, None], limits * scale))
 
     def moved(multipliers: Array) -> Array:
         return materialize(start - dot(multipliers, rows))
 
+    def softness(multipliers: Array) -> Array:
+        """A row's excess for each unit of multiplier. A satisfied row takes a tiny negative one, so none is bounded."""
+        return jnp.where(multipliers < 0, 1 / give, give).astype(dtype)
+
     def yielded(multipliers: Array) -> Array:
-        """A row's excess at this multiplier. A satisfied row takes a tiny negative one, so none needs a bound."""
-        return multipliers * jnp.where(multipliers < 0, 1 / give, give)
+        return multipliers * softness(multipliers)
 
     def residual(multipliers: Array) -> Array:
         return dot(rows, clip(moved(multipliers), low, high)) - limits - yielded(multipliers)
 
     def newton(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         multipliers, missed, steps = carry
-        y, slack = moved(multipliers), multipliers < 0
+        y = moved(multipliers)
         curvature = dot(rows * ((y > low) & (y < high)), rows.T)
-        direction = materialize(_solve(curvature + jnp.diag(jnp.where(slack, 1 / give, give).astype(dtype)), missed))
+        direction = materialize(_solve(curvature + jnp.diag(softness(multipliers)), missed))
         drift, offset = dot(direction, rows), dot(direction, limits)
 
         def bisect(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:  # the dual is concave along a line

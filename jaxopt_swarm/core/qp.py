@@ -38,11 +38,16 @@ class _Search(NamedTuple):
     steps: Array
 
 
+def row_scales(rows: Array) -> tuple[Array, Array]:
+    """The length of each row, and the factor that makes it 1. That is 0 for a row of zeros."""
+    lengths = materialize(jnp.sqrt((rows**2).sum(1)))
+    return lengths, materialize(jnp.where(lengths > 0, 1 / lengths, 0))
+
+
 def project(start: Array, rows: Array, limits: Array) -> Projection:
     """Minimise |y - start|^2 / 2 subject to rows @ y <= limits. If nothing is feasible, it stops short."""
     size, dtype, eps = len(start), start.dtype, np.finfo(start.dtype).eps
-    lengths = materialize(jnp.sqrt((rows**2).sum(1)))
-    scale = materialize(jnp.where(lengths > 0, 1 / lengths, 0))
+    lengths, scale = row_scales(rows)
     rows, limits = materialize((rows * scale[:, None], jnp.where(lengths > 0, limits * scale, 1)))
     slack = 4 * eps * abs(start).max()
 
