@@ -4,28 +4,98 @@
 Here bounds are a clip, and Newton's method works on the multipliers of the other rows alone.
 """
 
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .arrays import clip, put, take
+from .arrays import clip
 from .backend import materialize, scalar_loop
-from .linalg import dot
+from .linalg import dot, solve_definite
 from .qp import row_scales
 
 _BISECTIONS = 24
 _REACH = 2.0**32  # a step is between 1 / this and this times Newton's
 
 
-def _solve(matrix: Array, side: Array) -> Array:
-    """Gauss-Jordan elimination. A positive definite matrix needs no pivoting."""
+class Dual(NamedTuple):
+    """Of: minimise |y - start|^2 / 2 for low <= y <= high and lower <= rows @ y - softness * multipliers <= upper.
 
-    def eliminate(j: Array, table: Array) -> Array:
-        column = materialize(lax.dynamic_index_in_dim(table, j, 1, allow_negative_indices=False))
-        row = materialize(take(table, j) / take(column, j))
-        return put(table - column * row, j, row)
+    A row's multiplier is positive at its upper limit and negative at its lower one.
+    """
 
-    return lax.fori_loop(np.int32(0), np.int32(len(side)), eliminate, jnp.column_stack([matrix, side]))[:, -1]
+    start: Array
+    low: Array
+    high: Array
+    rows: Array  # of length 1
+    lower: Array
+    upper: Array
+    softness: Array
+
+    def moved(self, multipliers: Array) -> Array:
+        return materialize(self.start - dot(multipliers, self.rows))
+
+    def point(self, multipliers: Array) -> Array:
+        return clip(self.moved(multipliers), self.low, self.high)
+
+    def binding(self, multipliers: Array) -> Array:
+        return (multipliers != 0) | (self.lower == self.upper)
+
+    def free_rows(self, multipliers: Array, active: Array) -> Array:
+        """The `active` rows, without the variables that rest on a bound."""
+        y = self.moved(multipliers)
+        return materialize(jnp.where(active[:, None] & (y > self.low) & (y < self.high), self.rows, 0))
+
+    def aims(self, multipliers: Array, idle: Any = 0) -> Array:
+        """The value that each row should have: `idle` where its multiplier is 0."""
+        limit = jnp.where(multipliers > 0, self.upper, jnp.where(multipliers < 0, self.lower, idle))
+        return limit + self.softness * multipliers
+
+    def value(self, multipliers: Array) -> Array:
+        y, aims = self.point(multipliers), self.aims(multipliers)
+        return dot(y, y / 2 - self.moved(multipliers)) - dot(multipliers, aims - self.softness * multipliers / 2)
+
+    def slope(self, multipliers: Array) -> Array:
+        values = dot(self.rows, self.point(multipliers))
+        return materialize(values - self.aims(multipliers, clip(values, self.lower, self.upper)))
+
+    def curvature(self, free_rows: Array) -> Array:
+        return dot(free_rows, free_rows.T) + jnp.diag(self.softness)
+
+    def along(self, multipliers: Array, direction: Array) -> Array:
+        """The highest point of a line. The dual is concave, with a kink wherever a multiplier passes 0."""
+        y, drift = self.moved(multipliers), dot(direction, self.rows)
+
+        def bisect(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+            t = materialize(jnp.sqrt(ends[0] * ends[1]))
+            gain = (drift * clip(y - t * drift, self.low, self.high)).sum()
+            rising = gain > (direction * self.aims(multipliers + t * direction)).sum()
+            return jnp.where(rising, t, ends[0]), jnp.where(rising, ends[1], t)
+
+        short, long = scalar_loop(_BISECTIONS, bisect, (y.dtype.type(1 / _REACH), y.dtype.type(_REACH)))
+        before, after = (multipliers + t * direction for t in (jnp.where(short > 1 / _REACH, short, 0), long))
+        at_kink = (before != 0) & (jnp.sign(before) != jnp.sign(after))
+        return materialize(jnp.where(at_kink, 0, multipliers + clip(1, short, long) * direction))
+
+    def solve(self, guess: Array, tolerance: Any) -> Array:
+        """The multipliers at which no row is missed by more than `tolerance`."""
+
+        def newton(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            multipliers, slope, barred, steps = carry
+            active = materialize(self.binding(multipliers) | ((slope != 0) & ~barred))
+            curvature = self.curvature(self.free_rows(multipliers, active))
+            direction = materialize(solve_definite(curvature, jnp.where(active, slope, 0)))
+            # A row that would enter with the wrong sign stays out until the others have had a true Newton step.
+            wrong = active & ~self.binding(multipliers) & (jnp.sign(direction) == -jnp.sign(slope))
+            multipliers = self.along(multipliers, materialize(jnp.where(wrong, 0, direction)))
+            return multipliers, self.slope(multipliers), (barred | wrong) & wrong.any(), steps + 1
+
+        def unsettled(carry: tuple[Array, ...]) -> Array:
+            return (abs(carry[1]).max() > tolerance) & (carry[3] < 20 + 8 * len(guess))
+
+        first = guess, self.slope(guess), jnp.zeros(len(guess), bool), jnp.int32(0)
+        return lax.while_loop(unsettled, newton, first)[0]
 
 
 def project_in_box(
@@ -36,47 +106,11 @@ def project_in_box(
     The rows hold to a few digits, for a box of about unit size. If they cannot, they are missed by least squares.
     A `guess` of the multipliers, such as those of a similar problem, saves steps.
     """
-    dtype, count = start.dtype, len(rows)
-    if not count:
+    if not len(rows):
         return clip(start, low, high), limits
-    give = max(64 * float(np.finfo(dtype).eps), 1e-6)  # by how much a row yields to a multiplier of 1
+    give = max(64 * float(np.finfo(start.dtype).eps), 1e-6)
     lengths, scale = row_scales(rows)
     rows, limits = materialize((rows * scale[:, None], limits * scale))
-
-    def moved(multipliers: Array) -> Array:
-        return materialize(start - dot(multipliers, rows))
-
-    def softness(multipliers: Array) -> Array:
-        """A row's excess for each unit of multiplier. A satisfied row takes a tiny negative one, so none is bounded."""
-        return jnp.where(multipliers < 0, 1 / give, give).astype(dtype)
-
-    def yielded(multipliers: Array) -> Array:
-        return multipliers * softness(multipliers)
-
-    def residual(multipliers: Array) -> Array:
-        return dot(rows, clip(moved(multipliers), low, high)) - limits - yielded(multipliers)
-
-    def newton(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        multipliers, missed, steps = carry
-        y = moved(multipliers)
-        curvature = dot(rows * ((y > low) & (y < high)), rows.T)
-        direction = materialize(_solve(curvature + jnp.diag(softness(multipliers)), missed))
-        drift, offset = dot(direction, rows), dot(direction, limits)
-
-        def bisect(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:  # the dual is concave along a line
-            t = materialize(jnp.sqrt(ends[0] * ends[1]))
-            along = (drift * clip(y - t * drift, low, high)).sum()
-            rising = along - (direction * yielded(multipliers + t * direction)).sum() > offset
-            return jnp.where(rising, t, ends[0]), jnp.where(rising, ends[1], t)
-
-        _, length = scalar_loop(_BISECTIONS, bisect, (dtype.type(1 / _REACH), dtype.type(_REACH)))
-        multipliers = materialize(multipliers + length * direction)
-        return multipliers, residual(multipliers), steps + 1
-
-    def unsettled(carry: tuple[Array, Array, Array]) -> Array:
-        return (abs(carry[1]).max() > give**0.5) & (carry[2] < 20 + 8 * count)
-
-    first = materialize(guess * lengths)
-    first = jnp.where(first > 0, first, give * jnp.minimum(residual(first), 0))
-    multipliers, _, _ = lax.while_loop(unsettled, newton, (first, residual(first), jnp.int32(0)))
-    return clip(moved(multipliers), low, high), jnp.maximum(multipliers, 0) * scale
+    dual = Dual(start, low, high, rows, jnp.full_like(limits, -np.inf), limits, jnp.full_like(limits, give))
+    multipliers = dual.solve(materialize(guess * lengths), give**0.5)
+    return dual.point(multipliers), multipliers * scale

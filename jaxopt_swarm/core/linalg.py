@@ -73,3 +73,16 @@ def cholesky(matrix: Array) -> Array:
         return jnp.triu(materialize(lax.linalg.cholesky(matrix, symmetrize_input=False).T))
 
     return by_device(_cholesky_by_columns, library, matrix) if len(matrix) < LIBRARY_SIZE else library(matrix)
+
+
+def solve_definite(matrix: Array, side: Array) -> Array:
+    """For a matrix that needs no pivoting: a definite one, or one with definite blocks of opposite signs."""
+    if len(matrix) >= LIBRARY_SIZE:
+        return jnp.linalg.solve(matrix, side)
+
+    def eliminate(j: Array, table: Array) -> Array:  # Gauss-Jordan
+        column = materialize(lax.dynamic_index_in_dim(table, j, 1, allow_negative_indices=False))
+        row = materialize(take(table, j) / take(column, j))
+        return put(table - column * row, j, row)
+
+    return lax.fori_loop(np.int32(0), np.int32(len(side)), eliminate, jnp.column_stack([matrix, side]))[:, -1]

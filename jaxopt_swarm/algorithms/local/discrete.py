@@ -13,22 +13,23 @@ from ...core.context import Context, Sample
 from ...core.linalg import dot
 from ...core.random import Draws
 from .chart import Chart
-from .sqp import one_sided, plan_step
+from .dense import Dense
+from .quadratic import Subproblem
+from .sqp import one_sided
 
 _MOST_ROUNDS = 6
 _MANY = 16  # variables. From here on, with up to half as many rows, Newton steps cost less than pivots.
 
 
-def _best_step(
-    reach: Array, gradient: Array, rows: Array, values: Array, below: Array, above: Array, guess: Array
-) -> Any:
-    """The step and the multipliers of `plan_step` for a diagonal factor, given a `guess` of the latter."""
-    if len(reach) < max(_MANY, 2 * len(rows)):
-        factor = jnp.diag(reach)
-        plan = plan_step(factor, gradient, rows, values, below, above)
-        return dot(factor, plan.step), plan.multipliers
-    low, high = materialize([jnp.where(reach > 0, side / reach, 0) for side in (below, above)])
-    step, multipliers = project_in_box(-gradient * reach, rows * reach, -values, low, high, guess)
+def _best_step(reach: Array, task: Subproblem) -> tuple[Array, Array]:
+    """The step and the multipliers, for the Hessian 1 / reach^2."""
+    import os
+    if len(reach) < max(_MANY, float(os.environ.get("RR", 2)) * len(task.rows)):
+        hessian = Dense.diagonal(reach)
+        plan = hessian.plan(task)
+        return hessian.move(plan.step), plan.multipliers
+    low, high = materialize([jnp.where(reach > 0, side / reach, 0) for side in (task.below, task.above)])
+    step, multipliers = project_in_box(-task.gradient * reach, task.rows * reach, -task.values, low, high, task.guess)
     return materialize(step * reach), multipliers
 
 
@@ -60,7 +61,7 @@ def discrete_move(ctx: Context, draw: Draws, point: Sample, jacobian: Array, cha
     def fix(round_: Array, carry: Any) -> Any:
         held, guess, _ = carry  # the offsets of the variables that are rounded already, and the last multipliers
         left = jnp.where(turn >= round_, reach, 0)
-        step, multipliers = _best_step(left, gradient, rows, values + dot(rows, held), below, above, guess)
+        step, multipliers = _best_step(left, Subproblem(gradient, rows, values + dot(rows, held), below, above, guess))
         aim = chart.moved(x, held + step)
         nearest = jnp.round(space.encode(aim))
         down = materialize(jnp.where(value_at(nearest) > aim, nearest - 1, nearest))

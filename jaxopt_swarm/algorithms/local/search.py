@@ -15,13 +15,13 @@ from ...core.variables import FEW_VALUES
 from .chart import MAX_DENSE, Chart, can_linearize, has_derivatives, linearize
 from .descent import descend
 from .discrete import discrete_move
-from .sqp import sqp
+from .sqp import hessians, sqp
 
 MAX_CONSTRAINED = 500  # SQP's time grows with the cube of the number of variables
 
 
 def can_search(model: Model) -> bool:
-    return has_derivatives(model) and not model.noisy and (not model.constraints or model.dim <= MAX_CONSTRAINED)
+    return has_derivatives(model) and not model.noisy and (not model.constraints or bool(hessians(model)))
 
 
 def _loosened(ctx: Context, key: Array, first: Array) -> Array:

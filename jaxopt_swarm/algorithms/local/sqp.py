@@ -1,8 +1,7 @@
 """Sequential quadratic programming on the continuous variables.
 
-Damped BFGS in product form (Powell 1978; Brodlie, Gourlay and Greenstadt 1973), an l1 merit function
-with a weight for each constraint, and a second-order correction. Rescaling the objective, a constraint
-or a variable changes nothing but rounding.
+A quasi-Newton Hessian, an l1 merit function with a weight for each constraint, and a second-order correction.
+Rescaling the objective, a constraint or a variable changes nothing but rounding.
 """
 
 from typing import Any, NamedTuple
@@ -11,16 +10,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ...core.arrays import choose
 from ...core.backend import materialize
 from ...core.context import Context, Sample
 from ...core.linalg import dot
 from ...core.model import Model
-from ...core.qp import Projection, project
-from .chart import Chart, can_linearize, linearize
+from .chart import MAX_DENSE, Chart, can_linearize, linearize
+from .dense import Dense
+from .limited import Limited
 from .line import line_search
+from .quadratic import Subproblem
 
+MAX_VARIABLES = 500  # for a dense Hessian, whose steps take time with the cube of their number
+MAX_ROWS, MAX_ENTRIES = 500, 10**7  # of the Jacobian, for a limited one
 _FIRST_STEP = 0.3  # its length without constraints, as a share of the box
-_GROWTH = 1.5  # the most that one step may widen the whole Hessian's factor
 _RELAXED_STEPS = 10
 _REPAIR_STEPS = 5
 
@@ -31,51 +34,19 @@ def one_sided(model: Model, stacked: Array, tolerance: Any = 0) -> Array:
     return jnp.concatenate([g, h - tolerance, -h - tolerance])
 
 
-class Plan(NamedTuple):
-    """The solution of one quadratic subproblem, in coordinates where the Hessian is the identity."""
-
-    step: Array
-    multipliers: Array
-    shortfall: Array  # the share of the violations that the linear model could not remove
-    projection: Projection
-
-
-def plan_step(factor: Array, gradient: Array, rows: Array, values: Array, below: Array, above: Array) -> Plan:
-    """Minimise gradient . d + |y|^2 / 2 for d = factor @ y, with rows @ d + values <= 0, below <= d <= above.
-
-    Powell's extra variable lets all violated rows fall short together, so there is always a solution.
-    """
-    start, rows = -dot(gradient, factor), dot(rows, factor)
-    lengths = materialize(jnp.sqrt((rows**2).sum(1)))
-    missed = jnp.where(lengths > 0, jnp.maximum(values, 0), 0)
-    distance = jnp.max(missed / jnp.where(lengths > 0, lengths, 1), initial=0)
-    price = materialize(np.finfo(start.dtype).eps ** -0.2 * (distance + abs(start).max()) + np.finfo(start.dtype).tiny)
-    relief = jnp.pad(-missed / price, (0, 2 * len(start)))[:, None]
-    matrix = jnp.concatenate([jnp.concatenate([rows, factor, -factor]), relief], 1)
-    found = project(*materialize((jnp.pad(start, (0, 1)), matrix, jnp.concatenate([-values, above, -below]))))
-    return Plan(*materialize((found.point[:-1], found.multipliers[: len(values)], found.point[-1] / price)), found)
-
-
-def _bfgs(factor: Array, step: Array, change: Array, first: Array) -> Array:
-    """The factor of the inverse Hessian after `step` (whitened) changed the gradient by `change`."""
-    change = dot(change, factor)
-    ss, sy = dot(step, step), dot(step, change)
-    # Where the curvature is lower than thought, it is usually so in all directions.
-    grow = materialize(
-        jnp.where(sy > 0, jnp.sqrt(jnp.clip(ss / sy, jnp.where(first, 1e-4, 1), jnp.where(first, 1e4, _GROWTH))), 1)
-    )
-    factor, step, change, ss = factor * grow, step / grow, change * grow, ss / grow**2
-    mix = jnp.where(sy < 0.2 * ss, 0.8 * ss / (ss - sy), 1)
-    change, sy = mix * change + (1 - mix) * step, jnp.maximum(sy, 0.2 * ss)
-    update = materialize(step / (jnp.sqrt(ss) * jnp.sqrt(sy)) - change / sy)
-    return factor + dot(factor, step)[:, None] * jnp.where(jnp.isfinite(update), update, 0)
+def hessians(model: Model) -> list[type[Dense | Limited]]:
+    """The kinds that a search takes in turn. There are none for a problem that is too large for both."""
+    import os
+    n, rows = model.dim, model.constraints
+    limited = n > MAX_DENSE and rows <= min(2 * n, MAX_ROWS, MAX_ENTRIES // n) and not os.environ.get("DENSE")
+    return [Limited] * limited + [Dense] * (n <= MAX_VARIABLES and not os.environ.get("LIM"))
 
 
 class _Iterate(NamedTuple):
     point: Sample
     jacobian: Array  # by the values, at the last point where it was taken
     slope: Array  # of the Lagrangian, before the last step
-    factor: Array
+    hessian: Any
     step: Array
     multipliers: Array
     weights: Array
@@ -88,6 +59,7 @@ class _Iterate(NamedTuple):
     repairs: Array  # the steps left for reaching the constraints, once that is all that matters
     finished: Array
     converged: Array
+    credence: Array | None = None
 
     @classmethod
     def at(cls, start: Sample, rows: int) -> _Iterate:
@@ -95,7 +67,7 @@ class _Iterate(NamedTuple):
             return jnp.zeros(shape, start.x.dtype)
 
         n, none, invalid = len(start.x), jnp.int32(0), start.fit.f >= np.finfo(start.x.dtype).max / 2
-        arrays = zeros(len(start.values.stacked()), n), zeros(n), zeros(n, n), zeros(n), zeros(rows), zeros(rows)
+        arrays = zeros(len(start.values.stacked()), n), zeros(n), None, zeros(n), zeros(rows), zeros(rows)
         return cls(
             start, *arrays, none, none, none, zeros(), zeros() + np.inf, zeros(), none, invalid, jnp.asarray(False)
         )
@@ -134,12 +106,14 @@ def sqp(
             return one_sided(model, point.values.stacked(), model.tolerance) + margin
 
         size = abs(gradient).max()
-        fresh = jnp.diag(free * jnp.where(size > 0, jnp.sqrt(_FIRST_STEP / size), 1))
-        updated = _bfgs(s.factor, s.step, gradient + dot(s.multipliers, rows) - s.slope, s.age == 1)
-        factor, values = materialize((jnp.where((s.age == 0) | repair, fresh, updated), constraints(s.point)))
+        fresh = s.hessian.diagonal(free * jnp.where(size > 0, jnp.sqrt(_FIRST_STEP / size), 1))
+        learnt = gradient + dot(s.multipliers, rows) - s.slope
+        updated = s.hessian.updated(s.step, learnt if s.credence is None else s.credence * learnt, s.age == 1)
+        hessian, values = materialize((choose((s.age == 0) | repair, fresh, updated), constraints(s.point)))
         below, above = chart.offset(x, space.low), chart.offset(x, space.high)
-        plan = plan_step(factor, gradient, rows, values, below, above)
-        direction, relaxed = dot(factor, plan.step), plan.shortfall > 0.01
+        guess = jnp.where((s.age == 0) | repair, 0, s.multipliers)
+        plan = hessian.plan(Subproblem(gradient, rows, values, below, above, guess, model.signature.h.size))
+        direction, relaxed = hessian.move(plan.step), plan.shortfall > 0.01
         # A Hessian too ill-conditioned for this precision shows as a step that misses its own linear model.
         predicted = materialize(values + dot(rows, direction))
         inexact = (predicted > margin + 0.1 * jnp.maximum(values, 0) + eps**0.5 * dot(abs(rows), abs(direction))).any()
@@ -163,10 +137,9 @@ def sqp(
         hopeless = still | (relaxed & ((abs(direction).max() < 1e-3) | (s.relaxed >= _RELAXED_STEPS)))
 
         def attempt(ctx: Context, step: Array) -> tuple[Context, Sample, Array, Array]:
-            ctx, point = ctx.sample(space.encode(chart.moved(x, dot(factor, step))))
+            ctx, point = ctx.sample(space.encode(chart.moved(x, hessian.move(step))))
             # A curved constraint spoils a full step; bending back to it saves the step.
-            error = jnp.pad(predicted - constraints(point), (0, 2 * n))
-            return ctx, point, merit(point) - before, plan.projection.shift(error)[:-1]
+            return ctx, point, merit(point) - before, plan.shift(predicted - constraints(point))
 
         room = jnp.where(abs(direction) > eps, jnp.where(direction > 0, above, below) / direction, np.inf).min()
         longest = jnp.where((plan.multipliers > 0).any(), 1, jnp.maximum(room, 1))
@@ -186,7 +159,7 @@ def sqp(
             point=point,
             jacobian=jacobian,
             slope=slope,
-            factor=factor,
+            hessian=hessian,
             step=step,
             multipliers=plan.multipliers,
             weights=jnp.where(relaxed | retreat, 0, weights),
@@ -199,8 +172,22 @@ def sqp(
             repairs=jnp.where(retreat, _REPAIR_STEPS, s.repairs - repair),
             finished=finished,
             converged=converged & ~repair,
+            credence=plan.credence,
         )
 
     first = _Iterate.at(start, len(inequality))._replace(repairs=jnp.where(repair, _REPAIR_STEPS, 0).astype(np.int32))
-    ctx, last = lax.while_loop(lambda c: ~c[1].finished & can_linearize(c[0], until), iterate, (ctx, first))
+
+    def search(kind: Any, ctx: Context, s: _Iterate, most: int | None = None) -> tuple[Context, _Iterate]:
+        def going(carry: tuple[Context, _Iterate]) -> Array:
+            ctx, s = carry
+            return ~s.finished & can_linearize(ctx, until) & (most is None or s.steps < most)
+
+        credence = jnp.ones((), ctx.dtype) if kind is Limited else None
+        s = s._replace(hessian=kind.diagonal(jnp.zeros(n, ctx.dtype)), age=jnp.int32(0), credence=credence)
+        return lax.while_loop(going, iterate, (ctx, s))
+
+    *cheap, kind = hessians(model)
+    if cheap:
+        ctx, first = search(cheap[0], ctx, first, n // 3)
+    ctx, last = search(kind, ctx, first)
     return ctx, last.point, last.jacobian, last.converged
