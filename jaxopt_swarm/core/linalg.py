@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from .arrays import put, take
-from .backend import LANES, by_device, filled, materialize
+from .backend import LANES, by_device, filled, materialize, only_if
 
 LIBRARY_SIZE = 64  # the side from which a library wins
 _matmul = functools.partial(jnp.matmul, precision="highest")
@@ -85,4 +85,6 @@ def solve_definite(matrix: Array, side: Array) -> Array:
         row = materialize(take(table, j) / take(column, j))
         return put(table - column * row, j, row)
 
-    return lax.fori_loop(np.int32(0), np.int32(len(side)), eliminate, jnp.column_stack([matrix, side]))[:, -1]
+    coupled = materialize((matrix != 0).sum(1) + (side != 0) > 1)
+    table = filled(jnp.column_stack([matrix, side]))
+    return lax.fori_loop(np.int32(0), np.int32(len(side)), lambda j, t: only_if(take(coupled, j), lambda t: eliminate(j, t), t), table)[:, len(side)]
