@@ -1,7 +1,4 @@
-"""A Hessian for SQP on many variables: a diagonal, corrected by damped BFGS for the last few steps.
-
-The diagonal is learnt as in Gilbert and Lemarechal, Mathematical Programming 45 (1989).
-"""
+"""A Hessian for SQP on many variables: a diagonal, corrected by damped BFGS for the last few steps."""
 
 from typing import NamedTuple
 
@@ -23,8 +20,20 @@ def _over(a: Array, scale: Array) -> Array:
     return materialize(jnp.where(scale > 0, a / scale, 0))
 
 
+def _diagonal(steps: Array, changes: Array) -> Array:
+    """The next diagonal, in units of the present one: by the last step, as Gilbert and Lemarechal (1989) do it.
+
+    A variable whose slope has followed its own steps alone gets the curvature that they show.
+    """
+    step = steps[-1]
+    seen = jnp.where(step != 0, changes[-1] ** 2, 0)  # a variable that rests on a bound says nothing of the scale
+    ss, sy, yy = ((a * b).sum(0) for a, b in ((steps, steps), (steps, changes), (changes, changes)))
+    alone = (sy > 0.99 * jnp.sqrt(ss * yy)) & ((steps != 0).sum(0) > 3)
+    return jnp.where(alone, yy / sy, seen.sum() * (1 - step**2 / dot(step, step)) + seen)
+
+
 def _unrolled(steps: Array, changes: Array) -> Hessian:
-    """The identity after an update for each step. A change is given over the root of its product with the step."""
+    """The identity after an update for each step and its change of the gradient, scaled to a product of 1."""
 
     def update(i: Array, hessian: Hessian) -> Hessian:
         step = take(steps, i)
@@ -54,10 +63,10 @@ class Limited(NamedTuple):
         expected, change = materialize((self.hessian.times(step), change * self.scale))
         change, curvature = damped(change, dot(step, change), expected, dot(step, expected))
         change = materialize(change / jnp.sqrt(curvature))
-        seen = jnp.where(step != 0, change**2, 0)  # a variable that rests on a bound says nothing of the scale
-        root = materialize(jnp.sqrt(seen.sum() * (1 - step**2 / dot(step, step)) + seen))
-        scale, steps = materialize((self.scale / root, jnp.vstack([self.steps[1:], self.move(step)])))
-        hessian = _unrolled(_over(steps, scale), materialize(jnp.vstack([self.hessian.plus[1:], change]) / root))
+        steps = materialize(jnp.vstack([self.steps[1:], self.move(step) / jnp.sqrt(curvature)]))
+        scaled, changes = _over(steps, self.scale), materialize(jnp.vstack([self.hessian.plus[1:], change]))
+        root = materialize(jnp.sqrt(_diagonal(scaled, changes)))
+        scale, hessian = self.scale / root, _unrolled(*materialize((scaled * root, changes / root)))
         return choose(jnp.isfinite(scale.sum() + sum(hessian).sum()), Limited(scale, hessian, steps), self)
 
     def plan(self, task: Subproblem) -> Plan:

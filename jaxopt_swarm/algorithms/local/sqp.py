@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from ...core.arrays import choose
 from ...core.backend import materialize
+from ...core.checks import MAX_COUNT
 from ...core.context import Context, Sample
 from ...core.linalg import dot
 from ...core.model import Model
@@ -175,19 +176,18 @@ def sqp(
             credence=plan.credence,
         )
 
+    def search(kind: Any, ctx: Context, s: _Iterate, most: int = MAX_COUNT) -> tuple[Context, _Iterate]:
+        s = s._replace(hessian=kind.diagonal(s.step), credence=jnp.ones((), ctx.dtype) if kind is Limited else None)
+        return lax.while_loop(
+            lambda c: ~c[1].finished & (c[1].steps < most) & can_linearize(c[0], until), iterate, (ctx, s)
+        )
+
     first = _Iterate.at(start, len(inequality))._replace(repairs=jnp.where(repair, _REPAIR_STEPS, 0).astype(np.int32))
-
-    def search(kind: Any, ctx: Context, s: _Iterate, most: int | None = None) -> tuple[Context, _Iterate]:
-        def going(carry: tuple[Context, _Iterate]) -> Array:
-            ctx, s = carry
-            return ~s.finished & can_linearize(ctx, until) & (most is None or s.steps < most)
-
-        credence = jnp.ones((), ctx.dtype) if kind is Limited else None
-        s = s._replace(hessian=kind.diagonal(jnp.zeros(n, ctx.dtype)), age=jnp.int32(0), credence=credence)
-        return lax.while_loop(going, iterate, (ctx, s))
-
     *cheap, kind = hessians(model)
-    if cheap:
-        ctx, first = search(cheap[0], ctx, first, n // 3)
+    if cheap:  # It settles most problems. An ill-conditioned one takes the dense kind about 2 n steps, and this more.
+        ctx, s = search(*cheap, ctx, first, n // 3)
+        first = _Iterate.at(s.point, len(inequality))
+        done = first.finished | repair | (s.finished & s.converged)
+        first = first._replace(jacobian=s.jacobian, steepest=s.steepest, finished=done, converged=s.converged)
     ctx, last = search(kind, ctx, first)
     return ctx, last.point, last.jacobian, last.converged
