@@ -18,7 +18,7 @@ from ..core.settings import count
 from . import cmaes
 from .hybrids import pick_infeasible
 from .local.chart import MAX_DENSE, allowance
-from .local.search import can_search, local_search
+from .local.search import local_search, obstacle
 from .shade import LSHADE, Generation
 
 
@@ -62,7 +62,7 @@ class Agenda(NamedTuple):
 
 
 def _local_searches(ctx: Context) -> bool:
-    return can_search(ctx.scene.model) and not ctx.scene.unrolled
+    return not obstacle(ctx.scene.model) and not ctx.scene.unrolled
 
 
 def _enter(state: Agenda, ctx: Context, stage: Stage) -> Agenda:

@@ -14,9 +14,9 @@ from ..core.checks import MAX_COUNT
 from ..core.context import Context
 from ..core.model import Model
 from ..core.settings import count, number
-from .local.chart import MAX_DENSE, Chart, allowance
+from .local.chart import Chart, allowance
 from .local.descent import descend
-from .local.search import MAX_CONSTRAINED, can_search, local_search
+from .local.search import local_search, obstacle
 from .local.sqp import sqp
 
 
@@ -33,11 +33,8 @@ class Wrapper(Algorithm):
         return self.algorithm.first_evaluations
 
     def sized(self, model: Model, max_evals: int) -> Self:
-        if not can_search(model):
-            raise ValueError(
-                f"{type(self).__name__} takes no noisy objective, and at most {MAX_CONSTRAINED} variables under "
-                f"constraints or {MAX_DENSE} without JAX's derivatives. Use {type(self.algorithm).__name__} alone."
-            )
+        if cause := obstacle(model):
+            raise ValueError(f"{type(self).__name__} cannot take {cause}. Use {type(self.algorithm).__name__} alone.")
         return self.replace(algorithm=self.algorithm.sized(model, max_evals))
 
     def refuse_unrolling(self, ctx: Context) -> None:

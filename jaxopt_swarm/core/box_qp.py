@@ -16,7 +16,7 @@ from .linalg import dot, solve_definite
 from .qp import row_scales
 
 _BISECTIONS = 24
-_REACH = 2.0**32  # a step is between 1 / this and this times Newton's
+_REACH = 2.0**48  # a step is between 1 / this and this times Newton's
 
 
 class Dual(NamedTuple):
@@ -86,10 +86,11 @@ class Dual(NamedTuple):
             active = materialize(self.binding(multipliers) | ((slope != 0) & ~barred))
             curvature = self.curvature(self.free_rows(multipliers, active))
             direction = materialize(solve_definite(curvature, jnp.where(active, slope, 0)))
-            # A row that would enter with the wrong sign stays out until the others have had a true Newton step.
             wrong = active & ~self.binding(multipliers) & (jnp.sign(direction) == -jnp.sign(slope))
-            multipliers = self.along(multipliers, materialize(jnp.where(wrong, 0, direction)))
-            return multipliers, self.slope(multipliers), (barred | wrong) & wrong.any(), steps + 1
+            after = self.along(multipliers, materialize(jnp.where(wrong, 0, direction)))
+            # A row that has spoilt or stopped a step stays out until one succeeds. Otherwise steps can shrink to nothing.
+            blocking = wrong | ((multipliers != 0) & (after == 0))
+            return after, self.slope(after), (barred | blocking) & blocking.any(), steps + 1
 
         def unsettled(carry: tuple[Array, ...]) -> Array:
             return (abs(carry[1]).max() > tolerance) & (carry[3] < 20 + 8 * len(guess))

@@ -23,8 +23,7 @@ _MANY = 16  # variables. From here on, with up to half as many rows, Newton step
 
 def _best_step(reach: Array, task: Subproblem) -> tuple[Array, Array]:
     """The step and the multipliers, for the Hessian 1 / reach^2."""
-    import os
-    if len(reach) < max(_MANY, float(os.environ.get("RR", 2)) * len(task.rows)):
+    if len(reach) < max(_MANY, 2 * len(task.rows)):
         hessian = Dense.diagonal(reach)
         plan = hessian.plan(task)
         return hessian.move(plan.step), plan.multipliers

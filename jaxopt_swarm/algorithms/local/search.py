@@ -15,13 +15,20 @@ from ...core.variables import FEW_VALUES
 from .chart import MAX_DENSE, Chart, can_linearize, has_derivatives, linearize
 from .descent import descend
 from .discrete import discrete_move
-from .sqp import hessians, sqp
-
-MAX_CONSTRAINED = 500  # SQP's time grows with the cube of the number of variables
+from .sqp import MAX_PIVOTED, sqp
 
 
-def can_search(model: Model) -> bool:
-    return has_derivatives(model) and not model.noisy and (not model.constraints or bool(hessians(model)))
+def obstacle(model: Model) -> str | None:
+    """What rules out a local search, if anything does."""
+    if model.noisy:
+        return "a noisy objective"
+    if not has_derivatives(model):
+        return f"more than {MAX_DENSE} variables without JAX's derivatives"
+    # The time of a step grows with the square or cube of this, and its memory with the Jacobian.
+    most = min(50 if model.space.discrete.any() else 500, 10**7 // model.dim)
+    if model.dim > MAX_PIVOTED and model.constraints > most:
+        return f"more than {most} constraints on these {model.dim:,} variables"
+    return None
 
 
 def _loosened(ctx: Context, key: Array, first: Array) -> Array:

@@ -22,8 +22,7 @@ from .limited import Limited
 from .line import line_search
 from .quadratic import Subproblem
 
-MAX_VARIABLES = 500  # for a dense Hessian, whose steps take time with the cube of their number
-MAX_ROWS, MAX_ENTRIES = 500, 10**7  # of the Jacobian, for a limited one
+MAX_PIVOTED = 500  # variables for the dense Hessian, whose steps cost the cube of their number
 _FIRST_STEP = 0.3  # its length without constraints, as a share of the box
 _RELAXED_STEPS = 10
 _REPAIR_STEPS = 5
@@ -35,12 +34,11 @@ def one_sided(model: Model, stacked: Array, tolerance: Any = 0) -> Array:
     return jnp.concatenate([g, h - tolerance, -h - tolerance])
 
 
-def hessians(model: Model) -> list[type[Dense | Limited]]:
-    """The kinds that a search takes in turn. There are none for a problem that is too large for both."""
-    import os
-    n, rows = model.dim, model.constraints
-    limited = n > MAX_DENSE and rows <= min(2 * n, MAX_ROWS, MAX_ENTRIES // n) and not os.environ.get("DENSE")
-    return [Limited] * limited + [Dense] * (n <= MAX_VARIABLES and not os.environ.get("LIM"))
+def _hessians(model: Model) -> list[type[Dense | Limited]]:
+    """The kinds that a search takes in turn. The limited one's steps cost the cube of the number of constraints."""
+    if model.dim > MAX_PIVOTED:
+        return [Limited]
+    return [Limited, Dense] if model.dim > MAX_DENSE and model.constraints <= 1.5 * model.dim else [Dense]
 
 
 class _Iterate(NamedTuple):
@@ -183,7 +181,7 @@ def sqp(
         )
 
     first = _Iterate.at(start, len(inequality))._replace(repairs=jnp.where(repair, _REPAIR_STEPS, 0).astype(np.int32))
-    *cheap, kind = hessians(model)
+    *cheap, kind = _hessians(model)
     if cheap:  # It settles most problems. An ill-conditioned one takes the dense kind about 2 n steps, and this more.
         ctx, s = search(*cheap, ctx, first, n // 3)
         first = _Iterate.at(s.point, len(inequality))
