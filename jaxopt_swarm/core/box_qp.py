@@ -76,23 +76,23 @@ class Dual(NamedTuple):
         short, long = scalar_loop(_BISECTIONS, bisect, (y.dtype.type(1 / _REACH), y.dtype.type(_REACH)))
         before, after = (multipliers + t * direction for t in (jnp.where(short > 1 / _REACH, short, 0), long))
         at_kink = (before != 0) & (jnp.sign(before) != jnp.sign(after))
-        return materialize(jnp.where(at_kink, 0, multipliers + clip(1, short, long) * direction))
+        return materialize(jnp.where(at_kink, 0, multipliers + jnp.clip(1, short, long) * direction))
 
     def solve(self, guess: Array, tolerance: Any) -> Array:
         """The multipliers at which no row is missed by more than `tolerance`."""
 
-        def newton(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        def newton(carry: Any) -> Any:
             multipliers, slope, barred, steps = carry
             active = materialize(self.binding(multipliers) | ((slope != 0) & ~barred))
             curvature = self.curvature(self.free_rows(multipliers, active))
             direction = materialize(solve_definite(curvature, jnp.where(active, slope, 0)))
             wrong = active & ~self.binding(multipliers) & (jnp.sign(direction) == -jnp.sign(slope))
             after = self.along(multipliers, materialize(jnp.where(wrong, 0, direction)))
-            # A row that has spoilt or stopped a step stays out until one succeeds. Otherwise steps can shrink to nothing.
+            # A row that spoils or stops a step stays out until one succeeds, or the steps could shrink to nothing.
             blocking = wrong | ((multipliers != 0) & (after == 0))
             return after, self.slope(after), (barred | blocking) & blocking.any(), steps + 1
 
-        def unsettled(carry: tuple[Array, ...]) -> Array:
+        def unsettled(carry: Any) -> Array:
             return (abs(carry[1]).max() > tolerance) & (carry[3] < 20 + 8 * len(guess))
 
         first = guess, self.slope(guess), jnp.zeros(len(guess), bool), jnp.int32(0)

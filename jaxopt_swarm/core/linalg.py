@@ -85,6 +85,9 @@ def solve_definite(matrix: Array, side: Array) -> Array:
         row = materialize(take(table, j) / take(column, j))
         return put(table - column * row, j, row)
 
-    coupled = materialize((matrix != 0).sum(1) + (side != 0) > 1)
+    def next_column(j: Array, table: Array) -> Array:
+        return only_if(take(coupled, j), functools.partial(eliminate, j), table)
+
+    coupled = materialize((matrix != 0).sum(1) + (side != 0) > 1)  # any other unknown is 0
     table = filled(jnp.column_stack([matrix, side]))
-    return lax.fori_loop(np.int32(0), np.int32(len(side)), lambda j, t: only_if(take(coupled, j), lambda t: eliminate(j, t), t), table)[:, len(side)]
+    return lax.fori_loop(np.int32(0), np.int32(len(side)), next_column, table)[:, len(side)]

@@ -67,7 +67,7 @@ class Limited(NamedTuple):
         scaled, changes = _over(steps, self.scale), materialize(jnp.vstack([self.hessian.plus[1:], change]))
         root = materialize(jnp.sqrt(_diagonal(scaled, changes)))
         scale, hessian = self.scale / root, _unrolled(*materialize((scaled * root, changes / root)))
-        return choose(jnp.isfinite(scale.sum() + sum(hessian).sum()), Limited(scale, hessian, steps), self)
+        return choose(jnp.isfinite((scale + hessian.plus + hessian.minus).sum()), Limited(scale, hessian, steps), self)
 
     def plan(self, task: Subproblem) -> Plan:
         count = len(task.rows) - task.equalities

@@ -183,7 +183,7 @@ def sqp(
     first = _Iterate.at(start, len(inequality))._replace(repairs=jnp.where(repair, _REPAIR_STEPS, 0).astype(np.int32))
     *cheap, kind = _hessians(model)
     if cheap:  # It settles most problems. An ill-conditioned one takes the dense kind about 2 n steps, and this more.
-        ctx, s = search(*cheap, ctx, first, n // 3)
+        ctx, s = search(cheap[0], ctx, first, n // 3)
         first = _Iterate.at(s.point, len(inequality))
         done = first.finished | repair | (s.finished & s.converged)
         first = first._replace(jacobian=s.jacobian, steepest=s.steepest, finished=done, converged=s.converged)
