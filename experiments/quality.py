@@ -2,6 +2,8 @@
 
 import functools
 import importlib.util
+import itertools
+import time
 import timeit
 from typing import Any
 
@@ -12,8 +14,8 @@ from jaxopt_swarm.engine.program import cores
 from jaxopt_swarm.problems import cec2020, engineering
 from jaxopt_swarm.study import statistics
 
+from . import large, unseen
 from . import quality_peers as peers
-from . import unseen
 from .common import Page, parser, published
 
 SEED = 20270102  # not one that was used while Auto was designed
@@ -125,8 +127,29 @@ def integers(page: Page, runs: int = 20) -> None:
     page.add(f"Integers: median relative gap and time an evaluation, {runs} runs of 300 n", header, rows)
 
 
+def many_variables(page: Page, runs: int = 4) -> None:
+    """`Auto` has its default budget. Both sides stop at the goal, and are timed warm."""
+    rows = []
+    for family, n in itertools.product(large.FAMILIES, (200, 500, 1000)):
+        problem = family(n)
+        goal, counted = within(problem, 1e-8), peers.Counted(problem)
+        result = js.minimize(problem, runs=runs, seed=SEED, target=goal)
+        assert result.about is not None and result.about.max_evals is not None
+        ours = result.about.run_time * min(cores(), runs) / runs
+        theirs = ""
+        if n <= 500:  # beyond that it takes minutes
+            peers.best_values(peers.slsqp_restarts, counted, 1, n + 1, goal)  # compiles
+            started = time.perf_counter()
+            (found,) = peers.best_values(peers.slsqp_restarts, counted, 1, result.about.max_evals, goal)
+            theirs = f"{time.perf_counter() - started:.2f}" + " (missed)" * bool(found > goal)
+        counts = solved(result, goal), f"{np.median(result.fun) - 1:.0e}", int(np.median(result.nfev) / n)
+        rows.append([family.__name__, n, *counts, f"{ours:.2f}", f"{result.about.compile_time:.1f}", theirs])
+    header = ["problem", "n", f"Auto, of {runs}", "error", "gradients", "s a run, one core", "compile, s", "SLSQP, s"]
+    page.add("Many variables: runs within 1e-8, and medians", header, rows)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (designs, cec, ranks, others, integers)}
+    parts = {part.__name__: part for part in (designs, cec, ranks, others, integers, many_variables)}
     arguments = parser("quality", __doc__)
     arguments.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     options = arguments.parse_args()

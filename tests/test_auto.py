@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from scipy import optimize
 
 import jaxopt_swarm as js
-from experiments import unseen
+from experiments import large, unseen
 
 MULTIPLIERS = {
     "three_bar_truss": {0: 131.947921688},
@@ -119,6 +120,44 @@ def test_repair_reaches_equalities_that_the_search_misses():
 def test_many_variables():
     problem = js.Problem(lambda x: jnp.sum(np.linspace(1, 9, 10_000) * (x - 1) ** 2), np.tile([-5, 5], (10_000, 1)))
     assert js.minimize(problem, max_evals=500_000, target=1e-10).best.fun <= 1e-10
+
+
+@pytest.mark.parametrize("dtype", ["float64", pytest.param("float32", marks=pytest.mark.slow)])
+def test_many_variables_under_constraints(dtype):
+    result = js.minimize(large.dispatch(700), runs=2, max_evals=40_000, dtype=dtype)
+    assert result.feasible.all()
+    np.testing.assert_allclose(result.fun, 1, rtol=1e-9 if dtype == "float64" else 1e-4)
+
+
+@pytest.mark.parametrize(("n", "gradients"), [(120, 280), pytest.param(510, 4000, marks=pytest.mark.slow)])
+def test_a_long_chain_hangs_as_a_catenary(n, gradients):
+    """It starts ten times too long, and is ill-conditioned: at n = 120 only a dense Hessian ends in time."""
+
+    def links(y):
+        y = jnp.pad(y, 1)
+        return jnp.hypot(jnp.diff(y), 1 / (n + 1)), (y[1:] + y[:-1]) / 2
+
+    chain = js.Problem(lambda y: jnp.dot(*links(y)), [(-1, 0)] * n, equality=lambda y: links(y)[0].sum() - 1.5)
+    result = js.minimize(chain, js.Polish(js.DE(4), share=1), runs=2, max_evals=gradients * n)
+    a = optimize.brentq(lambda a: 2 * a * np.sinh(0.5 / a) - 1.5, 0.1, 1)
+    curve = a * (np.cosh((np.arange(1, n + 1) / (n + 1) - 0.5) / a) - np.cosh(0.5 / a))
+    assert result.feasible.all()
+    np.testing.assert_allclose(result.x, [curve] * 2, atol=5e-5)
+
+
+@pytest.mark.slow
+def test_a_knapsack_of_many_items():
+    problem = unseen.knapsack(600, 1)
+    assert js.minimize(problem, max_evals=30_000).best.fun == pytest.approx(problem.optimum, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("bound", "n", "most"), [((0, 1), 501, 500), (js.Integer(0, 1), 501, 50), ((0, 1), 10**5, 100)]
+)
+def test_polish_names_its_limit_of_constraints(bound, n, most):
+    problem = js.Problem(jnp.sum, [bound] * n, lambda x: x[: most + 1])
+    with pytest.raises(ValueError, match=f"more than {most} constraints"):
+        js.minimize(problem, js.Polish(js.DE()))
 
 
 def test_cmaes_learns_a_rotated_ellipsoid_and_restarts():

@@ -7,7 +7,7 @@ import pytest
 from scipy import cluster, optimize, stats
 
 import jaxopt_swarm as js
-from jaxopt_swarm.core import arrays, backend, box_qp, groups, linalg, qp, splitmix, trigonometry
+from jaxopt_swarm.core import arrays, backend, box_qp, groups, linalg, low_rank_qp, qp, splitmix, trigonometry
 from jaxopt_swarm.core.random import Draws
 
 SIZE = 50_000
@@ -195,6 +195,37 @@ def test_projection_in_a_box_agrees_with_the_pivoting_one(dtype):
     # y >= 3 and y <= 1 cannot both hold.
     torn, _ = box_qp.project_in_box(*(jnp.array(a, dtype) for a in ([0], [[-1], [1]], [-3, 1], [-9], [9], [0, 0])))
     assert torn[0] == pytest.approx(2, abs=0.02)
+
+
+def test_a_low_rank_program_meets_its_kkt_conditions():
+    @jax.jit
+    def solve(*arguments):
+        return low_rank_qp.minimize(*arguments)[:3]
+
+    n, count = 40, 36
+    for seed in range(40):
+        rng, matrix, plus, minus = np.random.default_rng(seed), np.eye(n), [], []
+        for step in rng.normal(size=(3, n)):  # BFGS
+            change = step * 10 ** rng.uniform(-1, 1, n)
+            plus.append(change / np.sqrt(change @ step))
+            minus.append(matrix @ step / np.sqrt(step @ matrix @ step))
+            matrix = matrix + np.outer(plus[-1], plus[-1]) - np.outer(minus[-1], minus[-1])
+        gradient, rows = rng.normal(size=n) * 4 ** (seed % 4), rng.normal(size=(count, n))
+        rows[1], rows[2] = 2 * rows[0], 0
+        box, guess = (-rng.random(n), rng.random(n)), np.zeros(count)
+        upper = rows @ rng.uniform(*box) + rng.random(count) * (np.arange(count) > 4)
+        lower = np.where(np.arange(count) < 5, upper, np.where(np.arange(count) < 9, upper - 1, -np.inf))
+        hessian = low_rank_qp.Hessian(np.array(plus), np.array(minus))
+        y, multipliers, missed = solve(gradient, hessian, rows, (lower, upper), box, guess)
+        values, slope = rows @ y, gradient + matrix @ y + multipliers @ rows
+        assert not missed.any()
+        np.testing.assert_allclose(values, values.clip(lower, upper), atol=1e-7)
+        np.testing.assert_allclose(
+            values, np.select([multipliers > 0, multipliers < 0], [upper, lower], values), atol=1e-7
+        )
+        assert abs(np.clip(y - slope, *box) - y).max() < 0.02
+    lower[5], upper[5] = 1e3, np.inf  # out of the box's reach
+    assert solve(gradient, hessian, rows, (lower, upper), box, guess)[2][5] > 900
 
 
 def test_a_long_catalogue_gives_the_nearest_entry():

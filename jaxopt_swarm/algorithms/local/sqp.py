@@ -12,7 +12,6 @@ from jax import Array, lax
 
 from ...core.arrays import choose
 from ...core.backend import materialize
-from ...core.checks import MAX_COUNT
 from ...core.context import Context, Sample
 from ...core.linalg import dot
 from ...core.model import Model
@@ -58,18 +57,19 @@ class _Iterate(NamedTuple):
     repairs: Array  # the steps left for reaching the constraints, once that is all that matters
     finished: Array
     converged: Array
-    credence: Array | None = None
+    credence: Array | None
 
     @classmethod
-    def at(cls, start: Sample, rows: int) -> _Iterate:
+    def at(cls, start: Sample, rows: int, kind: type[Dense | Limited]) -> _Iterate:
         def zeros(*shape: int) -> Array:
             return jnp.zeros(shape, start.x.dtype)
 
         n, none, invalid = len(start.x), jnp.int32(0), start.fit.f >= np.finfo(start.x.dtype).max / 2
-        arrays = zeros(len(start.values.stacked()), n), zeros(n), None, zeros(n), zeros(rows), zeros(rows)
         return cls(
-            start, *arrays, none, none, none, zeros(), zeros() + np.inf, zeros(), none, invalid, jnp.asarray(False)
-        )
+            start, zeros(len(start.values.stacked()), n), zeros(n), kind.diagonal(zeros(n)), zeros(n), zeros(rows),
+            zeros(rows), none, none, none, zeros(), zeros() + np.inf, zeros(), none, invalid, jnp.asarray(False),
+            zeros() if kind is Limited else None,
+        )  # fmt: skip
 
 
 def sqp(
@@ -174,18 +174,24 @@ def sqp(
             credence=plan.credence,
         )
 
-    def search(kind: Any, ctx: Context, s: _Iterate, most: int = MAX_COUNT) -> tuple[Context, _Iterate]:
-        s = s._replace(hessian=kind.diagonal(s.step), credence=jnp.ones((), ctx.dtype) if kind is Limited else None)
-        return lax.while_loop(
-            lambda c: ~c[1].finished & (c[1].steps < most) & can_linearize(c[0], until), iterate, (ctx, s)
-        )
+    def going(carry: Any) -> Array:
+        return ~carry[1].finished & can_linearize(carry[0], until)
 
-    first = _Iterate.at(start, len(inequality))._replace(repairs=jnp.where(repair, _REPAIR_STEPS, 0).astype(np.int32))
+    def stretch(carry: Any) -> Any:
+        """A dense Hessian needs at most about 2 n steps. The limited one goes on for as long as it keeps that pace."""
+        ctx, s, last_gain, _ = carry
+        ctx, end = lax.while_loop(lambda c: going(c) & (c[1].steps < s.steps + n // 10), iterate, (ctx, s))
+        gain = abs(end.point.values.f - s.point.values.f)
+        return ctx, end, gain, 4 * gain < last_gain
+
     *cheap, kind = _hessians(model)
-    if cheap:  # It settles most problems. An ill-conditioned one takes the dense kind about 2 n steps, and this more.
-        ctx, s = search(cheap[0], ctx, first, n // 3)
-        first = _Iterate.at(s.point, len(inequality))
+    repairs = jnp.where(repair, _REPAIR_STEPS, 0).astype(np.int32)
+    first = _Iterate.at(start, len(inequality), (*cheap, kind)[0])._replace(repairs=repairs)
+    if cheap:
+        opening: Any = ctx, first, ctx.dtype.type(np.inf), True
+        ctx, s, _, _ = lax.while_loop(lambda carry: going(carry) & carry[3], stretch, opening)
+        first = _Iterate.at(s.point, len(inequality), kind)
         done = first.finished | repair | (s.finished & s.converged)
         first = first._replace(jacobian=s.jacobian, steepest=s.steepest, finished=done, converged=s.converged)
-    ctx, last = search(kind, ctx, first)
+    ctx, last = lax.while_loop(going, iterate, (ctx, first))
     return ctx, last.point, last.jacobian, last.converged
