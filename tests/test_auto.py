@@ -131,7 +131,7 @@ def test_many_variables_under_constraints(dtype):
 
 @pytest.mark.parametrize(("n", "gradients"), [(120, 280), pytest.param(510, 4000, marks=pytest.mark.slow)])
 def test_a_long_chain_hangs_as_a_catenary(n, gradients):
-    """It starts ten times too long, and is ill-conditioned: at n = 120 only a dense Hessian ends in time."""
+    """It starts far too long, and is ill-conditioned: at n = 120 only a dense Hessian ends in time."""
 
     def links(y):
         y = jnp.pad(y, 1)

@@ -146,6 +146,8 @@ def sqp(
         ctx, point, step, accepted, misses = line_search(
             ctx, attempt, s.point, plan.step, descent, 8 * eps * abs(before), longest, wanted
         )
+        if plan.credence is not None:  # a Hessian kept too flat overshoots on the way in, which is no sign of a kink
+            misses *= point.fit.violation >= s.point.fit.violation
         trouble = 0.9 * s.trouble + 0.1 * misses.astype(ctx.dtype)
         outside = point.fit.violation > 0
         stuck = (wanted & ~accepted & (s.age == 0)) | (trouble > 2.5) | (s.steps > 100 + 30 * n)
