@@ -20,16 +20,17 @@ def _over(a: Array, scale: Array) -> Array:
     return materialize(jnp.where(scale > 0, a / scale, 0))
 
 
-def _diagonal(steps: Array, changes: Array) -> Array:
-    """The next diagonal, in units of the present one: by the last step, as Gilbert and Lemarechal (1989) do it.
+def _diagonal(scale: Array, steps: Array, changes: Array) -> Array:
+    """The next diagonal, in units of the present one.
 
-    A variable whose slope has followed its own steps alone gets the curvature that they show.
+    A variable whose slope has followed its own steps alone gets the curvature that they show. The others keep most
+    of their proportions, so that a wrong guess fades, and are sized together by the last step.
     """
-    step = steps[-1]
-    seen = jnp.where(step != 0, changes[-1] ** 2, 0)  # a variable that rests on a bound says nothing of the scale
     ss, sy, yy = ((a * b).sum(0) for a, b in ((steps, steps), (steps, changes), (changes, changes)))
     alone = (sy > 0.99 * jnp.sqrt(ss * yy)) & ((steps != 0).sum(0) > 3)
-    return jnp.where(alone, yy / sy, seen.sum() * (1 - step**2 / dot(step, step)) + seen)
+    faded = materialize(jnp.where(scale > 0, (scale / scale.max()) ** 0.2, 1))
+    size = jnp.where(steps[-1] != 0, changes[-1] ** 2 / faded, 0).sum()  # a variable resting on a bound says nothing
+    return jnp.where(alone, yy / sy, size * faded)
 
 
 def _unrolled(steps: Array, changes: Array) -> Hessian:
@@ -65,7 +66,7 @@ class Limited(NamedTuple):
         change = materialize(change / jnp.sqrt(curvature))
         steps = materialize(jnp.vstack([self.steps[1:], self.move(step) / jnp.sqrt(curvature)]))
         scaled, changes = _over(steps, self.scale), materialize(jnp.vstack([self.hessian.plus[1:], change]))
-        root = materialize(jnp.sqrt(_diagonal(scaled, changes)))
+        root = materialize(jnp.sqrt(_diagonal(self.scale, scaled, changes)))
         scale, hessian = self.scale / root, _unrolled(*materialize((scaled * root, changes / root)))
         return choose(jnp.isfinite((scale + hessian.plus + hessian.minus).sum()), Limited(scale, hessian, steps), self)
 
