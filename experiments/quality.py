@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import itertools
-import time
 import timeit
 from typing import Any
 
@@ -128,24 +127,17 @@ def integers(page: Page, runs: int = 20) -> None:
 
 
 def many_variables(page: Page, runs: int = 4) -> None:
-    """`Auto` has its default budget. Both sides stop at the goal, and are timed warm."""
     rows = []
     for family, n in itertools.product(large.FAMILIES, (200, 500, 1000)):
         problem = family(n)
-        goal, counted = within(problem, 1e-8), peers.Counted(problem)
+        goal = within(problem, 1e-8)
         result = js.minimize(problem, runs=runs, seed=SEED, target=goal)
-        assert result.about is not None and result.about.max_evals is not None
-        ours = result.about.run_time * min(cores(), runs) / runs
-        theirs = ""
-        if n <= 500:  # beyond that it takes minutes
-            peers.best_values(peers.slsqp_restarts, counted, 1, n + 1, goal)  # compiles
-            started = time.perf_counter()
-            (found,) = peers.best_values(peers.slsqp_restarts, counted, 1, result.about.max_evals, goal)
-            theirs = f"{time.perf_counter() - started:.2f}" + " (missed)" * bool(found > goal)
+        assert result.about is not None
         counts = solved(result, goal), f"{np.median(result.fun) - 1:.0e}", int(np.median(result.nfev) / n)
-        rows.append([family.__name__, n, *counts, f"{ours:.2f}", f"{result.about.compile_time:.1f}", theirs])
-    header = ["problem", "n", f"Auto, of {runs}", "error", "gradients", "s a run, one core", "compile, s", "SLSQP, s"]
-    page.add("Many variables: runs within 1e-8, and medians", header, rows)
+        seconds = f"{result.about.run_time * min(cores(), runs) / runs:.2f}", f"{result.about.compile_time:.0f}"
+        rows.append([family.__name__, n, *counts, *seconds])
+    header = ["problem", "n", f"solved, of {runs}", "median error", "median gradients", "s a run", "compile, s"]
+    page.add("Many variables: until within 1e-8, or to the end of the default budget", header, rows)
 
 
 def main() -> None:

@@ -160,6 +160,12 @@ def test_polish_names_its_limit_of_constraints(bound, n, most):
         js.minimize(problem, js.Polish(js.DE()))
 
 
+def test_polish_refuses_forward_mode_on_very_many_variables():
+    halving = js.Problem(lambda x: jax.lax.while_loop(lambda y: y > 1, lambda y: y / 2, x @ x), [(0, 1)] * 10_001)
+    with pytest.raises(ValueError, match="without reverse-mode"):
+        js.minimize(halving, js.Polish(js.DE()))
+
+
 def test_cmaes_learns_a_rotated_ellipsoid_and_restarts():
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(10, 10)))[0]
     ellipsoid = js.Problem(lambda x: jnp.sum(np.logspace(0, 6, 10) * (turn @ (x - 1)) ** 2), [(-5, 5)] * 10)

@@ -160,7 +160,7 @@ class Problem:
         return self.space.names.size
 
     def replace(self, **changes: Any) -> Problem:
-        """A copy with some arguments changed."""
+        """A copy with some arguments changed. `optimum` and `solution` stay unless you give new ones, or None."""
         return dataclasses.replace(self, **changes)
 
     def _call(self, role: str, function: Any, *arguments: Any) -> Any:

@@ -17,6 +17,8 @@ from .descent import descend
 from .discrete import discrete_move
 from .sqp import MAX_PIVOTED, sqp
 
+_MAX_FORWARD = 10_000  # variables. Forward mode holds arrays of n x n.
+
 
 def obstacle(model: Model) -> str | None:
     """What rules out a local search, if anything does."""
@@ -28,6 +30,8 @@ def obstacle(model: Model) -> str | None:
     most = min(50 if model.space.discrete.any() else 500, 10**7 // model.dim)
     if model.dim > MAX_PIVOTED and model.constraints > most:
         return f"more than {most} constraints on these {model.dim:,} variables"
+    if model.dim > _MAX_FORWARD and model.function is not None and model.function.jacobian is jax.jacfwd:
+        return f"more than {_MAX_FORWARD:,} variables without reverse-mode derivatives"
     return None
 
 

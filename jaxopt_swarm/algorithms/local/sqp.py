@@ -33,13 +33,6 @@ def one_sided(model: Model, stacked: Array, tolerance: Any = 0) -> Array:
     return jnp.concatenate([g, h - tolerance, -h - tolerance])
 
 
-def _hessians(model: Model) -> list[type[Dense | Limited]]:
-    """The kinds that a search takes in turn. The limited one's steps cost the cube of the number of constraints."""
-    if model.dim > MAX_PIVOTED:
-        return [Limited]
-    return [Limited, Dense] if model.dim > MAX_DENSE and model.constraints <= 1.5 * model.dim else [Dense]
-
-
 class _Iterate(NamedTuple):
     point: Sample
     jacobian: Array  # by the values, at the last point where it was taken
@@ -57,7 +50,7 @@ class _Iterate(NamedTuple):
     repairs: Array  # the steps left for reaching the constraints, once that is all that matters
     finished: Array
     converged: Array
-    credence: Array | None
+    credence: Array | None  # of the last step's plan
 
     @classmethod
     def at(cls, start: Sample, rows: int, kind: type[Dense | Limited]) -> _Iterate:
@@ -186,10 +179,12 @@ def sqp(
         gain = abs(end.point.values.f - s.point.values.f)
         return ctx, end, gain, 4 * gain < last_gain
 
-    *cheap, kind = _hessians(model)
+    kind = Dense if n <= MAX_PIVOTED else Limited
+    # The dense kind's steps are worth saving, unless many constraints make the limited kind's as costly.
+    limited_first = MAX_DENSE < n <= MAX_PIVOTED and model.constraints <= 1.5 * n
     repairs = jnp.where(repair, _REPAIR_STEPS, 0).astype(np.int32)
-    first = _Iterate.at(start, len(inequality), (*cheap, kind)[0])._replace(repairs=repairs)
-    if cheap:
+    first = _Iterate.at(start, len(inequality), Limited if limited_first else kind)._replace(repairs=repairs)
+    if limited_first:
         opening: Any = ctx, first, ctx.dtype.type(np.inf), True
         ctx, s, _, _ = lax.while_loop(lambda carry: going(carry) & carry[3], stretch, opening)
         first = _Iterate.at(s.point, len(inequality), kind)
