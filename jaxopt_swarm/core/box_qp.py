@@ -40,6 +40,7 @@ class Dual(NamedTuple):
         return clip(self.moved(multipliers), self.low, self.high)
 
     def binding(self, multipliers: Array) -> Array:
+        """The rows held at a limit. An equality always is, and has no kink."""
         return (multipliers != 0) | (self.lower == self.upper)
 
     def free_rows(self, multipliers: Array, active: Array) -> Array:
