@@ -1,6 +1,7 @@
 """The default solver."""
 
 import enum
+import functools
 import math
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from jax import Array, lax
 
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import Keys, choose, put, take
+from ..core.branches import switch_in_place
 from ..core.context import Context, Sample
 from ..core.model import Model
 from ..core.random import Draws
@@ -147,7 +149,8 @@ class Auto(Algorithm):
             actions[Stage.ADAPT] = self._adapt
         distinct = list(dict.fromkeys(actions.values()))
         branches = jnp.asarray([distinct.index(action) for action in actions.values()], np.int32)
-        return lax.switch(take(branches, state.stage), distinct, state, ctx, key)
+        switch: Any = lax.switch if ctx.scene.unrolled else switch_in_place
+        return switch(take(branches, state.stage), [functools.partial(act, key=key) for act in distinct], state, ctx)
 
     def _founded(self, state: Agenda, ctx: Context, first: Sample) -> Agenda:
         """With a new population, and the constraints' scales taken from it."""

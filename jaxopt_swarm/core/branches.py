@@ -1,10 +1,11 @@
 """Branches for runs that step together. Under `vmap`, JAX's own compute every branch for every run.
 
 A GPU skips here what no run needs, at the price of a test and some copies: for costly branches that runs mostly
-agree on. A CPU takes its runs one by one, and gets JAX's own.
+agree on. A CPU takes its runs one by one, and needs no such test.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -36,14 +37,33 @@ def when[T](condition: Array, update: Callable[[T], T], state: T) -> T:
     return lax.cond(in_any_run(condition), each_run, lambda same: same, state)
 
 
-def switch[*T](index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T) -> tuple[*T]:
+def switch_in_place[*T](index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T) -> tuple[*T]:
+    """`lax.switch`, for a large state that reverse mode need not pass through.
+
+    On a CPU, XLA copies an array into and out of a switch of which several branches write it. It does not for a loop,
+    so there each branch is one, of one round or none.
+    """
+    if jax.default_backend() != "cpu":
+        return lax.switch(index, updates, *state)
+
+    def once(due: Any, update: Any, state: Any) -> Any:
+        return lax.while_loop(lambda carry: carry[0], lambda carry: (np.False_, update(*carry[1])), (due, state))[1]
+
+    for i, update in enumerate(updates):
+        state = once(index == i, update, state)
+    return state
+
+
+def switch[*T](
+    index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T, in_place: bool = False
+) -> tuple[*T]:
     """`updates[index](*state)`. The index must be in range, and may be a boolean.
 
     An update should read the state from its arguments. XLA copies one that anything else still reads.
     """
     index = index.astype(np.int32)
     if jax.default_backend() == "cpu":
-        return lax.switch(index, updates, *state)
+        return switch_in_place(index, updates, *state) if in_place else lax.switch(index, updates, *state)
     for i, update in enumerate(updates):
         state = when(index == i, lambda state: update(*state), state)  # noqa: B023  # it is called at once
     return state
