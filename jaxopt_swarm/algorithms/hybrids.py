@@ -104,7 +104,7 @@ class Polish(Wrapper):
                 return state, local_search(ctx, key, best, until)[0].stop()
             return state, descend(ctx, best, Chart.of(model.space, False), until, self.optimizer)[0].stop()
 
-        return switch(state.searching, [polish, search], state, ctx, in_place=True)
+        return switch(state.searching, [polish, search], state, ctx)
 
 
 class Repair(Wrapper):

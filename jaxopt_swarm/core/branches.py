@@ -54,16 +54,14 @@ def switch_in_place[*T](index: Array, updates: Sequence[Callable[[*T], tuple[*T]
     return state
 
 
-def switch[*T](
-    index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T, in_place: bool = False
-) -> tuple[*T]:
+def switch[*T](index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T) -> tuple[*T]:
     """`updates[index](*state)`. The index must be in range, and may be a boolean.
 
     An update should read the state from its arguments. XLA copies one that anything else still reads.
     """
     index = index.astype(np.int32)
     if jax.default_backend() == "cpu":
-        return switch_in_place(index, updates, *state) if in_place else lax.switch(index, updates, *state)
+        return lax.switch(index, updates, *state)
     for i, update in enumerate(updates):
         state = when(index == i, lambda state: update(*state), state)  # noqa: B023  # it is called at once
     return state
