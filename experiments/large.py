@@ -53,4 +53,4 @@ def kernel_machine(n: int) -> js.Problem:
     return _planted(lambda x: (x * labels) @ kernel @ (x * labels), lambda x: (x @ labels)[None], best)
 
 
-FAMILIES = portfolio, dispatch, kernel_machine  # only the first kind was looked at while the solver was designed
+FAMILIES = portfolio, dispatch, kernel_machine

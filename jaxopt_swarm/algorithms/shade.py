@@ -73,7 +73,7 @@ class SHADE(Algorithm):
         def short() -> tuple[Generation, Context]:  # most generations are small, and need not pay for padding
             head = jax.tree.map(lambda leaf: leaf[: slots // 4], (state.x, state.fit, state.archive))
             new, after = self._generation(state._replace(x=head[0], fit=head[1], archive=head[2]), ctx, key, size)
-            new = materialize(new)
+            new = materialize(new)  # fused into the write below, its arithmetic would go entry by entry
             new = jax.tree.map(lambda old, part: lax.dynamic_update_slice(old, part, (0,) * old.ndim), state, new)
             return new, after
 
