@@ -44,6 +44,11 @@ def clip(x: Array, low: Any, high: Any) -> Array:
     return jnp.where(x < high, x, high)
 
 
+def in_units(a: Any, unit: Array) -> Array:
+    """`a / unit`, and 0 where the unit is 0, as for a variable that is fixed or held."""
+    return materialize(jnp.where(unit > 0, a / unit, 0))
+
+
 def take[T](tree: T, index: Any) -> T:
     """Rows of every leaf. The indices must be in range and not negative."""
 

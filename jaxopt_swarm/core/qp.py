@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .arrays import argbest, put, take
+from .arrays import argbest, in_units, put, take
 from .backend import materialize
 from .linalg import dot
 
@@ -41,7 +41,7 @@ class _Search(NamedTuple):
 def row_scales(rows: Array) -> tuple[Array, Array]:
     """The length of each row, and the factor that makes it 1. That is 0 for a row of zeros."""
     lengths = materialize(jnp.sqrt((rows**2).sum(1)))
-    return lengths, materialize(jnp.where(lengths > 0, 1 / lengths, 0))
+    return lengths, in_units(1, lengths)
 
 
 def project(start: Array, rows: Array, limits: Array) -> Projection:

@@ -6,10 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ...core.arrays import clip
+from ...core.arrays import clip, in_units
 from ...core.backend import materialize
 from ...core.context import Context, Sample
-from ...core.model import Model
 from ...core.variables import Space
 
 MAX_DENSE = 100  # variables up to which n x n matrices, and differences in place of derivatives, are used
@@ -36,7 +35,7 @@ class Chart(NamedTuple):
 
     def offset(self, x: Array, to: Array) -> Array:
         distance = jnp.where(self.logs, jnp.log(to / x), to - x)
-        return materialize(jnp.where(self.span > 0, distance / self.span, 0))
+        return in_units(distance, self.span)
 
     def cell(self, x: Array) -> Array:
         """For a discrete variable, the distance from a valid value to the farther of its neighbours."""
@@ -51,10 +50,6 @@ class Chart(NamedTuple):
         return materialize(
             jnp.where(x <= low + close * abs(low), low, jnp.where(x >= high - close * abs(high), high, x))
         )
-
-
-def has_derivatives(model: Model) -> bool:
-    return model.dim <= MAX_DENSE or (model.function is not None and model.function.jacobian is not None)
 
 
 def allowance(ctx: Context, wanted: Array) -> Array:

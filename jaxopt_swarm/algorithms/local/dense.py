@@ -8,7 +8,7 @@ from jax import Array
 
 from ...core.backend import materialize
 from ...core.linalg import dot
-from ...core.qp import project
+from ...core.qp import project, row_scales
 from .quadratic import Plan, Subproblem, damped
 
 _GROWTH = 1.5  # the most that one step may widen the whole factor
@@ -41,7 +41,7 @@ class Dense(NamedTuple):
         """Powell's extra variable lets all violated rows fall short together, so there is always a solution."""
         factor, values, precision = self.factor, task.values, np.finfo(self.factor.dtype)
         start, rows, bounds = -dot(task.gradient, factor), dot(task.rows, factor), (0, 2 * len(factor))
-        lengths = materialize(jnp.sqrt((rows**2).sum(1)))
+        lengths, _ = row_scales(rows)
         missed = jnp.where(lengths > 0, jnp.maximum(values, 0), 0)
         distance = jnp.max(missed / jnp.where(lengths > 0, lengths, 1), initial=0)
         price = materialize(precision.eps**-0.2 * (distance + abs(start).max()) + precision.tiny)

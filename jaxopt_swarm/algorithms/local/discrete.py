@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ...core.arrays import rank
+from ...core.arrays import in_units, rank
 from ...core.backend import materialize
 from ...core.box_qp import project_in_box
 from ...core.context import Context, Sample
@@ -27,7 +27,7 @@ def _best_step(reach: Array, task: Subproblem) -> tuple[Array, Array]:
         hessian = Dense.diagonal(reach)
         plan = hessian.plan(task)
         return hessian.move(plan.step), plan.multipliers
-    low, high = materialize([jnp.where(reach > 0, side / reach, 0) for side in (task.below, task.above)])
+    low, high = in_units(task.below, reach), in_units(task.above, reach)
     step, multipliers = project_in_box(-task.gradient * reach, task.rows * reach, -task.values, low, high, task.guess)
     return materialize(step * reach), multipliers
 

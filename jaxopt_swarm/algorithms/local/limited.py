@@ -7,17 +7,13 @@ import numpy as np
 from jax import Array, lax
 
 from ...core import low_rank_qp
-from ...core.arrays import choose, put, take
+from ...core.arrays import choose, in_units, put, take
 from ...core.backend import materialize
 from ...core.linalg import dot
 from ...core.low_rank_qp import Hessian
 from .quadratic import Plan, Subproblem, damped
 
 _MEMORY = 10
-
-
-def _over(a: Array, scale: Array) -> Array:
-    return materialize(jnp.where(scale > 0, a / scale, 0))
 
 
 def _diagonal(scale: Array, steps: Array, changes: Array) -> Array:
@@ -65,7 +61,7 @@ class Limited(NamedTuple):
         change, curvature = damped(change, dot(step, change), expected, dot(step, expected))
         change = materialize(change / jnp.sqrt(curvature))
         steps = materialize(jnp.vstack([self.steps[1:], self.move(step) / jnp.sqrt(curvature)]))
-        scaled, changes = _over(steps, self.scale), materialize(jnp.vstack([self.hessian.plus[1:], change]))
+        scaled, changes = in_units(steps, self.scale), materialize(jnp.vstack([self.hessian.plus[1:], change]))
         root = materialize(jnp.sqrt(_diagonal(self.scale, scaled, changes)))
         scale, hessian = self.scale / root, _unrolled(*materialize((scaled * root, changes / root)))
         return choose(jnp.isfinite((scale + hessian.plus + hessian.minus).sum()), Limited(scale, hessian, steps), self)
@@ -82,7 +78,7 @@ class Limited(NamedTuple):
 
         gradient, rows = materialize((task.gradient * self.scale, task.rows[:count] * self.scale))
         limits = other_side(task.values, -np.inf), -task.values[:count]
-        box = _over(task.below, self.scale), _over(task.above, self.scale)
+        box = in_units(task.below, self.scale), in_units(task.above, self.scale)
         found = low_rank_qp.minimize(gradient, self.hessian, rows, limits, box, folded(task.guess))
         multipliers = jnp.maximum(jnp.concatenate([found.multipliers, -found.multipliers[inequalities:]]), 0)
         before, after = dot(multipliers, jnp.maximum(task.values, 0)), dot(abs(found.multipliers), found.missed)

@@ -12,7 +12,7 @@ from ...core.checks import MAX_COUNT
 from ...core.context import Context, Sample
 from ...core.model import Model
 from ...core.variables import FEW_VALUES
-from .chart import MAX_DENSE, Chart, can_linearize, has_derivatives, linearize
+from .chart import MAX_DENSE, Chart, can_linearize, linearize
 from .descent import descend
 from .discrete import discrete_move
 from .sqp import MAX_PIVOTED, sqp
@@ -24,13 +24,16 @@ def obstacle(model: Model) -> str | None:
     """What rules out a local search, if anything does."""
     if model.noisy:
         return "a noisy objective"
-    if not has_derivatives(model):
+    if model.dim <= MAX_DENSE:
+        return None
+    mode = model.function and model.function.jacobian
+    if mode is None:
         return f"more than {MAX_DENSE} variables without JAX's derivatives"
     # The time of a step grows with the square or cube of this, and its memory with the Jacobian.
     most = min(50 if model.space.discrete.any() else 500, 10**7 // model.dim)
     if model.dim > MAX_PIVOTED and model.constraints > most:
         return f"more than {most} constraints on these {model.dim:,} variables"
-    if model.dim > _MAX_FORWARD and model.function is not None and model.function.jacobian is jax.jacfwd:
+    if model.dim > _MAX_FORWARD and mode is jax.jacfwd:
         return f"more than {_MAX_FORWARD:,} variables without reverse-mode derivatives"
     return None
 
