@@ -94,6 +94,21 @@ def test_no_plausible_wrong_number(objective, inequality, budget):
     assert np.isnan(jax.grad(x0)(1.0))
 
 
+def test_a_refused_run_spoils_only_what_depends_on_it():
+    def optima(a):
+        def with_curvature(weight):  # without curvature in x1, the minimum is not isolated
+            problem = js.Problem(lambda x: (x[0] - a) ** 2 + weight * (x[1] ** 2 - 1) + a**3, [(-5, 5)] * 2)
+            return solve(problem)
+
+        runs = jax.vmap(with_curvature)(jnp.array([1.0, 0.0]))
+        cancelling = runs.x[1, 0] - runs.x[1, 1]
+        return jnp.stack([runs.fun.min(), runs.x[0, 0], runs.fun.sum(), cancelling, runs.history.fun[0, 0]])
+
+    slopes, curvatures = jax.jit(lambda a: jax.jvp(jax.jacrev(optima), (a,), (1.0,)))(2.0)
+    np.testing.assert_allclose(slopes, [12, 1, np.nan, np.nan, np.nan], atol=1e-8)
+    np.testing.assert_allclose(curvatures, [12, 0, np.nan, np.nan, np.nan], atol=1e-8)
+
+
 def test_settings_have_a_derivative_only_when_unrolled():
     problem = js.problems.get("f1", dim=4, shift=0.1)
 

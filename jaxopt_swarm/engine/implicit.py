@@ -92,6 +92,11 @@ def _optimum(model: Model, x: Array) -> tuple[tuple[Array, ...], Array]:
     with jax.default_matmul_precision("highest"):
         frame = _frame(frozen, x)
         unknowns, active, matrix, regular = _kkt_point(frozen, frame)
+        # Reverse mode sends zeros through a refused run that nothing depends on, and they must stay zeros.
+        unknowns, matrix = (
+            jnp.where(regular, unknowns, 0),
+            jnp.where(regular, matrix, jnp.identity(len(matrix), x.dtype)),
+        )
         unknowns = lax.custom_root(
             functools.partial(frame.residual, model, active),
             unknowns,
@@ -105,12 +110,21 @@ def _optimum(model: Model, x: Array) -> tuple[tuple[Array, ...], Array]:
     return (x, model.signature.sign * f, g, h), regular
 
 
+def _refused(tangent: Array, refuse: Any = True) -> Array:
+    """NaN if `refuse`. In reverse mode that reaches only a result which depends on this one."""
+    return lax.custom_linear_solve(  # for its separate rules in the two modes
+        lambda same: same,
+        tangent,
+        solve=lambda _, tangent: jnp.where(refuse, np.nan, tangent),
+        transpose_solve=lambda _, cotangent: jnp.where(refuse & (cotangent != 0), np.nan, cotangent),
+    )
+
+
 def _tangents(model: Model, change: Model, x: Array, feasible: Array) -> tuple[Array, ...]:
     _, tangents, regular = jax.jvp(lambda model: _optimum(model, x), (model,), (change,), has_aux=True)
     # The NaN is tied to every input, since reverse mode would drop it on its way to an inactive constraint.
     inputs = sum(leaf.sum() for leaf in jax.tree.leaves(change) if jnp.issubdtype(leaf.dtype, jnp.floating))
-    refusal = (inputs * jnp.where(regular & feasible, 0, np.nan)).astype(x.dtype)
-    return tuple(tangent + refusal for tangent in tangents)
+    return tuple(_refused(tangent + jnp.asarray(0 * inputs, x.dtype), ~(regular & feasible)) for tangent in tangents)
 
 
 @jax.custom_jvp
@@ -136,12 +150,12 @@ def _attach_jvp(primals: tuple[Job, Result], tangents: tuple[Job, Result]) -> tu
     )
     x, fun, g, h = cached_jit(_tangents, job.model, model_change, result.x, result.feasible)
 
-    def refused(leaf: Array) -> Any:  # history and the like depend on the path, which is not differentiated
+    def unknown(leaf: Array) -> Any:  # history and the like depend on the path, which is not differentiated
         if not jnp.issubdtype(leaf.dtype, jnp.floating):
             return zero_from_primal(leaf, symbolic_zeros=True)
-        return jnp.broadcast_to(fun * np.nan, leaf.shape)
+        return _refused(jnp.broadcast_to(fun, leaf.shape))
 
-    others = jax.tree.map(refused, result)
+    others = jax.tree.map(unknown, result)
     return _attach(job, result), dataclasses.replace(others, x=x, fun=fun, g=g, h=h, violation=fun * 0)
 
 
