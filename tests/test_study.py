@@ -317,6 +317,25 @@ def test_unequal_budgets_are_never_compared_silently(tmp_path):
     assert js.Comparison.load(tmp_path, unequal_budgets=True).ranks().loc["f16", "Ant"] == 3
 
 
+@pytest.mark.parametrize("make", [js.Problem, js.Problem.from_python])
+def test_the_ranking_does_not_depend_on_the_objectives_unit(tmp_path, make):
+    def bowl(unit):
+        return make(lambda x: unit * ((x - 0.3) ** 2).sum(), [(-5, 5)] * 2, optimum=0)
+
+    settings = {"good": js.DE(10), "poor": js.DE(10, mutation=2.0)}
+    plan = js.Study({"plain": bowl(1.0), "tiny": bowl(2.0**-50)}, settings, **OPTIONS | {"max_evals": 900})
+    for comparison in (plan.run(tmp_path), js.Comparison.load(tmp_path)):
+        assert comparison.ranks().to_numpy().tolist() == [[1, 2], [1, 2]]
+        assert comparison.success().success["tiny", "poor"] < 1
+        assert comparison.scales["plain"] == 1
+
+
+def test_an_objective_that_is_small_only_at_its_optimum_keeps_the_floor():
+    comparison = small(["gwo", "scso"], [js.problems.get("f1", dim=2)], max_evals=3000, history=0).run()
+    assert 0 < comparison.runs.fun.max() < 1e-20
+    assert comparison.runs.place.tolist() == [0] * 12
+
+
 def test_comparison_when_maximising():
     peak = js.Problem(lambda x: 2 - jnp.sum(x**2), [(-5, 5)] * 2, maximize=True, optimum=2, name="peak")
     comparison = js.Study(

@@ -47,6 +47,7 @@ class Comparison:
     Args:
         results: By (problem, algorithm).
         rivals: Further runs, as `read_rivals` gives them.
+        scales: By problem, the size of an objective that is tiny throughout. Floors and tolerances shrink with it.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Comparison:
         floor: float = ERROR_FLOOR,
         alpha: float = 0.05,
         unequal_budgets: bool = False,
+        scales: Mapping[str, float] | None = None,
         audits: Mapping[str, Audit] | None = None,
         missing: Mapping[tuple[str, str], str] | None = None,
         manifest: Mapping[str, Any] | None = None,
@@ -80,6 +82,7 @@ class Comparison:
             runs.fun * runs.problem.map(self.signs),
         )
         self.problems, self.algorithms = list(runs.problem.unique()), list(runs.algorithm.unique())
+        self.scales = {p: checks.real("scales", (scales or {}).get(p, 1), 1e-300) for p in self.problems}
         self.references: dict[str, float] = {}  # the optimum as a cost, or else the best feasible run
         for problem, group in runs.groupby("problem", sort=False):
             known, found = self.optima[problem], group.cost[group.feasible & np.isfinite(group.cost)]
@@ -87,8 +90,8 @@ class Comparison:
                 min(found, default=0.0) if known is None else self.signs[problem] * known
             )
             cost, violation = group.cost.to_numpy(), group.violation.to_numpy()
-            runs.loc[group.index, "place"] = statistics.places(cost, violation, reference, floor)
-            runs.loc[group.index, "error"] = np.where(group.feasible, statistics.errors(cost, reference, floor), np.inf)
+            runs.loc[group.index, "place"] = statistics.places(cost, violation, reference, floor, self.scales[problem])
+            runs.loc[group.index, "error"] = np.where(group.feasible, self._errors(problem, cost), np.inf)
         self.runs = runs
 
     @classmethod
@@ -98,6 +101,13 @@ class Comparison:
 
     def __getitem__(self, cell: tuple[str, str]) -> Result:
         return self.results[cell]
+
+    def unit(self, problem: str) -> float:
+        """What the floor and tolerances on this problem are shares of."""
+        return max(self.scales[problem], abs(self.references[problem]))
+
+    def _errors(self, problem: str, cost: np.ndarray) -> np.ndarray:
+        return statistics.errors(cost, self.references[problem], self.floor, self.scales[problem])
 
     @functools.cached_property
     def cells(self) -> dict[tuple[str, str], pd.DataFrame]:
@@ -138,13 +148,11 @@ class Comparison:
             cell = self.cells[problem, algorithm]
             return cell.nfev.to_numpy()[:, None], cell.error.to_numpy()[:, None]
         history = result.history
-        errors = statistics.errors(
-            self.signs[problem] * history.fun.astype(float), self.references[problem], self.floor
-        )
+        errors = self._errors(problem, self.signs[problem] * history.fun.astype(float))
         return history.nfev, np.where(history.feasible, errors, np.inf)
 
     def success(self, tolerance: float = 1e-6) -> pd.DataFrame:
-        """How often a run gets within `tolerance` (relative above 1), and the expected evaluations to do so.
+        """How often a run gets within `tolerance` times the `unit`, and the expected evaluations to do so.
 
         That is all the evaluations spent before reaching it, over the number of runs that did. A run is
         charged up to its first checkpoint there, so the figure errs upwards by at most one interval.
@@ -152,7 +160,7 @@ class Comparison:
         rows = []
         for (problem, algorithm), cell in self.cells.items():
             nfev, errors = self.error_history(problem, algorithm)
-            reached = errors <= tolerance * max(1, abs(self.references[problem]))
+            reached = errors <= tolerance * self.unit(problem)
             wins = np.asarray(reached.any(1))
             spent = np.where(reached, nfev, nfev[:, -1:]).min(1).sum(dtype=float)
             rate, expected = Rate.of(wins), spent / wins.sum() if wins.any() else np.inf

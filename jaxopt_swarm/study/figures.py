@@ -35,7 +35,7 @@ def _legend(figure: Figure, comparison: Comparison, shown: list[str]) -> None:
 
 def _bottom(comparison: Comparison, problem: str) -> float:
     """Where errors of 0 are drawn on a log axis."""
-    return max(comparison.floor * max(1, abs(comparison.references[problem])), 1e-300)
+    return max(comparison.floor * comparison.unit(problem), 1e-300)
 
 
 def _error_label(comparison: Comparison, problem: str) -> str:
@@ -100,7 +100,7 @@ def ecdf(comparison: Comparison) -> Figure:
         shares = []
         for problem in comparison.complete():
             nfev, errors = comparison.error_history(problem, algorithm)
-            reached = (errors[..., None] <= targets * max(1, abs(comparison.references[problem]))).mean(-1)
+            reached = (errors[..., None] <= targets * comparison.unit(problem)).mean(-1)
             budget = comparison.runs.budget[comparison.runs.problem == problem].max()
             runs = zip(nfev, reached, strict=True)
             shares.append(np.mean([np.append(0, r)[np.searchsorted(n, grid * budget, "right")] for n, r in runs], 0))

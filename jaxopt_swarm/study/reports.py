@@ -102,6 +102,10 @@ def _notes(comparison: Comparison) -> tuple[list[str], list[str]]:
         f"Infeasible runs rank last and are left out of the objective's figures. Errors within {comparison.floor:g} "
         "(relative, for optima above 1) count as 0. Curves show the median and the quartiles."
     ]
+    if tiny := [f"{problem} ({size:.1e})" for problem, size in comparison.scales.items() if size != 1]:
+        notes.append(
+            f"The floor and the tolerance of success are relative to the objective's size on {', '.join(tiny)}."
+        )
     if manifest:
         notes.append(
             f"Run on {manifest['device']} with " + ", ".join(f"{k} {v}" for k, v in manifest["versions"].items()) + "."

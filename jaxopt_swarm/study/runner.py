@@ -24,6 +24,7 @@ from . import fingerprint
 from .bias import audit
 from .loading import configured, explain, load_problem
 from .resuming import still_valid
+from .scales import scale
 from .store import Cell, Store, arguments
 
 if TYPE_CHECKING:
@@ -60,6 +61,14 @@ def _plain(value: Any) -> Any:
         fields = {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
         return {"name": type(value).__name__, "code": fingerprint.of_code(type(value)), **fields}
     return value if value is None or isinstance(value, bool | int | float | str) else fingerprint.of_code(value)
+
+
+def _scales(models: dict[str, Model], found: dict[Cell, Any]) -> dict[str, float]:
+    results = defaultdict(list)
+    for cell, outcome in found.items():
+        if len(cell) == 2:
+            results[cell[0]].append(outcome)
+    return {problem: scale(models[problem], runs) for problem, runs in results.items()}
 
 
 class Study:
@@ -211,11 +220,14 @@ class Study:
         with store.locked() if store else contextlib.nullcontext():
             found, stamps = still_valid(store, identities, failures, overwrite, same_code) if store else ({}, {})
 
-            def record() -> None:
+            def record() -> dict[str, float]:
+                scales = _scales(models, found)
                 if store:
-                    store.write_manifest(identities | stamps, failures, rivals, unequal_budgets=self.unequal_budgets)
+                    settings = {"unequal_budgets": self.unequal_budgets, "scales": scales}
+                    store.write_manifest(identities | stamps, failures, rivals, **settings)
+                return scales
 
-            record()
+            scales = record()
             todo = [cell for cell in identities if cell not in found and cell not in failures]
             with progress_bar(progress) as show:
                 for count, (cell, outcome) in enumerate(self._outcomes(todo, models) if todo else (), 1):
@@ -227,7 +239,10 @@ class Study:
                         if store:
                             store.write(cell, identities[cell], outcome)
                     show(count / len(todo))
+            scales = record() if todo else scales
         ordered = {cell: found[cell] for cell in identities if cell in found}
         return Comparison(
-            **arguments(ordered, failures, rivals, self.unequal_budgets), manifest=store.manifest() if store else None
+            **arguments(ordered, failures, rivals, self.unequal_budgets),
+            scales=scales,
+            manifest=store.manifest() if store else None,
         )

@@ -8,14 +8,14 @@ from scipy import stats
 ERROR_FLOOR = 1e-8
 
 
-def errors(cost: np.ndarray, optimum: float, floor: float = ERROR_FLOOR) -> np.ndarray:
-    """cost - optimum, and 0 where that is within `floor` (relative, for an optimum above 1 in size)."""
+def errors(cost: np.ndarray, optimum: float, floor: float = ERROR_FLOOR, scale: float = 1) -> np.ndarray:
+    """cost - optimum, and 0 where that is within `floor` times `scale`, or times the optimum if that is larger."""
     error = cost - optimum
-    return np.where(abs(error) <= floor * max(1, abs(optimum)), 0, error)
+    return np.where(abs(error) <= floor * max(scale, abs(optimum)), 0, error)
 
 
 def places(
-    cost: np.ndarray, violation: np.ndarray, optimum: float | None = None, floor: float = ERROR_FLOOR
+    cost: np.ndarray, violation: np.ndarray, optimum: float | None = None, floor: float = ERROR_FLOOR, scale: float = 1
 ) -> np.ndarray:
     """Whole numbers that order the runs of one problem.
 
@@ -26,7 +26,7 @@ def places(
     if optimum is None or np.isnan(optimum):
         optimum = min(cost[feasible & np.isfinite(cost)], default=0.0)
     missed = np.where(np.isnan(cost) | np.isnan(violation), np.inf, violation)
-    keys = np.column_stack([missed, np.where(feasible, errors(cost, optimum, floor), 0)])
+    keys = np.column_stack([missed, np.where(feasible, errors(cost, optimum, floor, scale), 0)])
     return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
 

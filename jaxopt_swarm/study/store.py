@@ -131,7 +131,8 @@ class Store:
             if manifest["rivals"]
             else None
         )
-        return arguments(found, missing, rivals, manifest["unequal_budgets"]) | {"manifest": manifest}
+        recorded = {"scales": manifest.get("scales"), "manifest": manifest}
+        return arguments(found, missing, rivals, manifest["unequal_budgets"]) | recorded
 
 
 def arguments(found: dict[Cell, Any], missing: dict[Cell, str], rivals: Any, unequal_budgets: bool) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def tune(
         cost = cost if result.target is None else np.maximum(cost, sign * result.target)
         # Runs that differ by rounding are tied, but not all runs of an objective that is tiny throughout.
         size = abs(cost[result.feasible.ravel() & np.isfinite(cost)]).max(initial=0)
-        place = places(cost, result.violation.ravel(), floor=1e-12 * min(float(size), 1))
+        place = places(cost, result.violation.ravel(), floor=1e-12, scale=min(float(size), 1))
         ranks += rankdata(place + result.nfev.ravel() / (result.nfev.max() + 1.0)).reshape(-1, int(runs)).mean(1)
     best = setting(sweeps[0].settings, np.argmin(ranks))
     tuned = replaced(roots, {where[name].path: value for name, value in best.items()})

@@ -1,0 +1,37 @@
+"""The size of an objective that is tiny throughout. An absolute floor on errors would tie all of its runs."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jax import Array
+
+from ..core.model import Model
+from ..core.random import Draws, run_key
+from ..engine.result import Result
+from ..engine.xla import cached_jit
+
+_TINY = 1e-3
+_PROBES = 64
+_EARLY = 1000  # evaluations. A later checkpoint may be small only because the run has converged.
+
+
+def _at_random_points(model: Model, key: Array) -> Array:
+    low, high = model.space.box()
+    x = model.space.decode(low + Draws(key, model.dtype).uniform(_PROBES, model.dim) * (high - low))
+    return jax.lax.map(lambda at: model.values(*at).f, (x, jax.random.split(key, _PROBES) if model.noisy else None))
+
+
+def _largest(*values: np.ndarray) -> float:
+    return max(float(abs(part[np.isfinite(part)]).max(initial=0)) for part in values)
+
+
+def scale(model: Model, results: Sequence[Result]) -> float:
+    """The largest |f| in the runs and at random points if that is tiny, else 1. A black box gets no extra calls."""
+    histories = [result.history for result in results if result.history is not None]
+    size = _largest(*(result.fun for result in results), *(history.fun for history in histories))
+    if size < _TINY and model.function is not None:
+        size = max(size, _largest(np.asarray(cached_jit(_at_random_points, model, run_key(0)))))
+    elif not any(history.nfev.min() <= _EARLY for history in histories):
+        return 1.0
+    return size if 0 < size < _TINY else 1.0
