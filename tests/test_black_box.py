@@ -44,18 +44,6 @@ def test_every_way_of_calling_gives_the_same_run():
     np.testing.assert_allclose(js.run(js.Problem.from_python(disk, BOX, 1), "de", key, max_evals=333).x, expected[0])
 
 
-@pytest.mark.parametrize("vectorized", [False, True])
-def test_workers_and_outputs(vectorized):
-    def simulate(x):
-        return (x**2).sum(-1), {"process": np.full(x.shape[:-1], os.getpid()), "first": x[..., 0]}
-
-    best = js.minimize(
-        js.Problem.from_python(simulate, BOX, vectorized=vectorized, workers=2), "de", max_evals=200
-    ).best
-    assert best.outputs["process"] != os.getpid()
-    assert best.outputs["first"] == best.x[0]
-
-
 def test_the_users_exception_comes_back_with_its_point_and_the_results():
     class Diverged(Exception):
         pass

@@ -47,7 +47,7 @@ class Model:
     space: Space
     tolerance: Any
     args: Any
-    captured: Any  # the arrays that the function closes over, or a black box's token
+    captured: Any  # the arrays that the function closes over, or a black box's `Address`
     function: Traced | None = _static()  # None for a black box
     signature: Signature = _static()
     noisy: bool = _static(default=False)

@@ -12,8 +12,9 @@ import numpy as np
 from jax import lax
 
 from . import checks
-from .blackbox import BlackBox, PythonFunction
+from .blackbox import BlackBox
 from .model import Model, Signature
+from .python_function import PythonFunction
 from .random import run_key
 from .ranking import excess
 from .scipy_constraints import as_functions, as_ranges
@@ -140,7 +141,7 @@ class Problem:
 
         `fn(x)` gets float64 and returns `f`, `(f, g)` or `(f, g, h)`, optionally followed by a dict of
         extra outputs. If `vectorized`, `x` and all results have a row for each point. `workers` above 1
-        spreads each population over that many processes. `options` are `constraints` (SciPy's),
+        spreads points and runs over that many processes. `options` are `constraints` (SciPy's),
         `equality_tol`, `maximize`, `noisy`, `name`, `optimum` and `solution`.
         """
         for name in options:
@@ -195,7 +196,7 @@ class Problem:
             box = BlackBox(self.objective, space.names, sign, self.equality_tol)
             sizes = self.objective.sizes
             signature = Signature(space.names, Names(sizes["g"]), Names(sizes["h"]), self.maximize)
-            return Model(space, tolerance, None, np.int32(box.token), None, signature, self.noisy), box
+            return Model(space, tolerance, None, box.address, None, signature, self.noisy), box
         names: list[Names] = []
         more_g, more_h = as_functions(self.constraints)
 
@@ -242,7 +243,7 @@ class Problem:
         g: Any
         h: Any
         if box is not None:
-            row = np.ravel(box.function.rows(box.names, flat[None])[0])
+            row = box.function.row(box.names, flat)
             f, g, h = row[0], *np.split(row[1:], [model.signature.g.size])
         else:
             key = (run_key(0) if key is None else key) if self.noisy else None

@@ -10,6 +10,21 @@ import numpy as np
 from . import checks
 
 
+class Sides(NamedTuple):
+    """Which entries of a `Range` have each kind of limit, and its two ends."""
+
+    above: np.ndarray
+    below: np.ndarray
+    equal: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def split(self, value: Any, xp: Any) -> tuple[Any, Any]:
+        """The inequalities and the equalities."""
+        above, below, equal, low, high = self
+        return xp.concatenate([low[above] - value[above], value[below] - high[below]]), value[equal] - low[equal]
+
+
 class Range(NamedTuple):
     """low <= fun(x) <= high, entry by entry."""
 
@@ -17,12 +32,10 @@ class Range(NamedTuple):
     low: Any
     high: Any
 
-    def split(self, x: Any, xp: Any) -> tuple[Any, Any]:
-        value = xp.ravel(xp.asarray(self.fun(x)))
-        low, high = (np.broadcast_to(np.asarray(end, float), value.shape) for end in (self.low, self.high))
+    def sides(self, size: int) -> Sides:
+        low, high = (np.broadcast_to(np.asarray(end, float), size) for end in (self.low, self.high))
         equal = low == high
-        above, below = np.isfinite(low) & ~equal, np.isfinite(high) & ~equal
-        return xp.concatenate([low[above] - value[above], value[below] - high[below]]), value[equal] - low[equal]
+        return Sides(np.isfinite(low) & ~equal, np.isfinite(high) & ~equal, equal, low, high)
 
 
 def _range(constraint: Any) -> Range:
@@ -49,7 +62,8 @@ def as_functions(constraints: Any) -> tuple[list[Callable[..., Any]], list[Calla
     """The inequality functions and the equality functions, for tracing."""
 
     def side(limits: Range, which: int, x: Any) -> Any:
-        return limits.split(x, jnp)[which]
+        value = jnp.ravel(jnp.asarray(limits.fun(x)))
+        return limits.sides(len(value)).split(value, jnp)[which]
 
     ranges = as_ranges(constraints)
     return [functools.partial(side, r, 0) for r in ranges], [functools.partial(side, r, 1) for r in ranges]

@@ -6,8 +6,10 @@ import queue
 import weakref
 from typing import Any, Self
 
-from ..core.blackbox import Cancelled, as_floats
+import numpy as np
+
 from ..core.problem import Problem
+from ..core.python_function import Cancelled, as_floats
 from .minimize import compile_runs
 from .result import Result
 from .threads import in_background
@@ -72,8 +74,10 @@ class AskTell:
 
     def tell(self, f: Any, g: Any = None, h: Any = None) -> None:
         """The results of the points from `ask`, in their order. Use NaN for a failed evaluation."""
-        self._problem.objective.table([f, g, h], len(self._problem.space.names.pack(self.ask())))
-        self._answers.put(tuple(map(as_floats, (f, g, h))))
+        function, answer = self._problem.objective, tuple(map(as_floats, (f, g, h)))
+        count = len(self._problem.space.names.pack(self.ask()))
+        function.read(np.empty((count, function.columns)), answer)  # a wrong shape must not end the search
+        self._answers.put(answer)
         self._points = self._questions.get()
 
     def result(self) -> Result:

@@ -1,7 +1,7 @@
 """Many runs, spread over cores, devices and processes."""
 
+import contextlib
 import copy
-import dataclasses
 import time
 from typing import Any
 
@@ -15,7 +15,7 @@ from .job import Job
 from .meshes import meshes, own_layout
 from .program import cores, plan
 from .result import Result, Status
-from .seats import seat
+from .seats import SEATS, seats
 from .slices import Inputs
 from .workers import Work
 
@@ -45,9 +45,10 @@ class Batch:
         self.box, self.limits, self._plan = box, job.limits, plan(inputs, swept)
         width = None if batch_size is None else checks.whole("batch_size", batch_size)
         self.threads = max(1, cores() // len(devices)) if devices[0].platform == "cpu" else 1
-        if box is not None:  # the user's function is called on the host, for one run at a time, and never on padding
-            with seat() as device:
-                devices, width, self.threads = [device], 1, 1
+        if box is not None:  # the user's function is called on the host, and never on padding
+            self.threads = min(box.function.workers, self.total, SEATS)  # runs that wait keep all workers busy
+            with seats(self.threads) as device:
+                devices, width = [device], 1
         width = width or self._plan.default_width(self.total, devices)
         self._plan.check_memory(self.total, width, min(self.threads, self.total), devices[0])
         self._inputs = inputs
@@ -69,8 +70,7 @@ class Batch:
             return self
         batch, job = copy.copy(self), self._inputs.job
         batch.box = self.box.fresh()
-        model = dataclasses.replace(job.model, captured=np.int32(batch.box.token))
-        batch._inputs = self._inputs._replace(job=dataclasses.replace(job, model=model))
+        batch._inputs = self._inputs._replace(job=job.calling(batch.box.address))
         return batch
 
     def _work(self, seed: int, progress: bool | None) -> tuple[BaseException | None, Result]:
@@ -86,7 +86,7 @@ class Batch:
         if self.box is None:
             error, rows = self._work(seed, progress)
         else:
-            with seat() as device:
+            with seats(self.threads) as device, contextlib.closing(self.box):
                 self._load(1, [device])
                 error, rows = self._work(seed, progress)
         if jax.process_count() > 1:
@@ -102,6 +102,4 @@ class Batch:
             run = rows.info["run"] = jax.process_index() * len(rows.fun) + np.arange(len(rows.fun))
             rows = jax.tree.map(lambda leaf: leaf[(rows.nfev > 0) & (run < self.total)], rows)
             rows.status[rows.status == Status.RUNNING] = Status.INTERRUPTED
-            if self.box is not None and self.box.error is not None:
-                rows.status[-1:] = Status.INTERRUPTED
         return rows, error

@@ -94,7 +94,7 @@ class Inspector:
             if self.box is None:
                 row = np.asarray(model.values(moved, key).stacked())  # type: ignore[arg-type]
             else:
-                row = np.ravel(self.box.function.rows(self.box.names, moved[None])[0])
+                row = self.box.function.row(self.box.names, moved)
                 row[0] *= model.signature.sign
             slopes[:, i] = (row - values) / (moved[i] - x[i])
         return slopes

@@ -10,7 +10,7 @@ from .. import algorithms
 from ..core import checks
 from ..core.algorithm import Algorithm
 from ..core.backend import LANES
-from ..core.blackbox import BlackBox
+from ..core.blackbox import Address, BlackBox
 from ..core.context import Limits
 from ..core.model import Model
 from ..core.problem import Problem, as_leaf
@@ -41,6 +41,10 @@ class Job:
         spare = -model.dim % LANES if allowed and LANES / 2 < model.dim < 8 * LANES else 0
         model = dataclasses.replace(model, function=model.function and model.function.for_cpu(own_options))
         return dataclasses.replace(self, model=model, spare=spare)
+
+    def calling(self, address: Address) -> Job:
+        """The job of a black box, with another address."""
+        return dataclasses.replace(self, model=dataclasses.replace(self.model, captured=address))
 
 
 def default_budget(dim: int) -> int:

@@ -5,25 +5,28 @@ any JAX code that they wait for. So they have clients of their own, which get a 
 """
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from typing import Any
 
-_SEATS = 16  # of a client. One device lets 32 calls be under way.
-_vacant: list[Any] = []
+SEATS = 16  # of a client. One device lets 32 calls be under way.
+_vacant: dict[Any, int] = {}
+_lock = threading.RLock()
 
 
 @contextlib.contextmanager
-def seat() -> Iterator[Any]:
-    """The device that was vacated last, whose programs are most likely compiled."""
+def seats(count: int) -> Iterator[Any]:
+    """The oldest device with room for `count` runs, whose programs are most likely compiled."""
     from jaxlib import xla_client  # not a stable interface, so only black boxes depend on it
 
-    try:
-        device = _vacant.pop()
-    except IndexError:
-        client: Any = xla_client.make_cpu_client(num_devices=2 * _SEATS)
-        device = client.local_devices()[0]
-        _vacant.extend([device] * (_SEATS - 1))
+    with _lock:
+        device = next((device for device, vacant in _vacant.items() if vacant >= count), None)
+        if device is None:
+            client: Any = xla_client.make_cpu_client(num_devices=2 * SEATS)
+            device = client.local_devices()[0]
+        _vacant[device] = _vacant.get(device, SEATS) - count
     try:
         yield device
     finally:
-        _vacant.append(device)
+        with _lock:
+            _vacant[device] += count

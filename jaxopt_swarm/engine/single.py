@@ -49,12 +49,14 @@ def _job(problem: Problem, algorithm: Any, options: dict[str, Any]) -> Job:
     return dataclasses.replace(job, model=dataclasses.replace(job.model, keep_alive=box))
 
 
-def _raise_failure(job: Job, outcome: Any) -> None:
+def _raise_failure(job: Job, outcome: Any, last: bool = False) -> None:
     box = job.model.keep_alive
     if box is not None:
         box.deferred = not checks.is_traced(outcome)
         if box.deferred:
             jax.block_until_ready(outcome)
+            if last:
+                box.close()
             if box.error is not None:
                 raise box.error
 
@@ -132,7 +134,7 @@ def run(problem: Problem, algorithm: Any, key: Array, *, gradient: str = "implic
         result = differentiable(
             job, cached_jit(_plain_run, lax.stop_gradient(job) if checks.is_traced(job) else job, key)
         )
-    _raise_failure(job, result)
+    _raise_failure(job, result, last=True)
     return result.named()
 
 

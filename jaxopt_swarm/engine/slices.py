@@ -67,7 +67,10 @@ class Runs:
         index = lax.min(index, inputs.total - 1)
         for place in self.swept:
             leaves[place] = take(leaves[place], lax.div(index, inputs.runs))
-        return jax.tree.unflatten(tree, leaves), nth_key(inputs.seed, lax.rem(index, inputs.runs))
+        job = jax.tree.unflatten(tree, leaves)
+        if job.model.function is None:
+            job = job.calling(job.model.captured._replace(run=index))
+        return job, nth_key(inputs.seed, lax.rem(index, inputs.runs))
 
     def _apply(self, function: Any, inputs: Inputs, index: Array, carry: Carry) -> Any:
         job, key = self._member(inputs, index)

@@ -14,7 +14,7 @@ import numpy as np
 from ..core.blackbox import BlackBox
 from ..core.context import Limits
 from .program import Program
-from .result import Result
+from .result import Result, Status
 from .slices import Cursor
 from .threads import in_background
 
@@ -123,7 +123,8 @@ class Work:
                     raise
                 finished += sum(new.chunk - old.chunk for old, new in zip(before, cursors, strict=True))
                 self._done[worker] = finished + partial
-                self._halt |= self.box is not None and self.box.error is not None
+                if self.box is not None and self.box.error is not None:  # it ended this run, whatever the row says
+                    self.rows().status[before[0].chunk - self._first], self._halt = Status.INTERRUPTED, True
         program.idle.append(desk)
 
     def _store(self, rows: list[Any], before: list[Cursor], after: list[Cursor]) -> float:
