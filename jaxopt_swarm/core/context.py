@@ -45,12 +45,8 @@ class Tally(NamedTuple):
 
     @classmethod
     def empty(cls, model: Model, ranking: Ranking, corner: Array) -> Tally:
-        def unknown(*shape: int) -> Array:
-            return lax.full(shape, np.nan, model.dtype)
-
         worst, zero = lax.full((), np.inf, model.dtype), lax.full((), 0, np.int32)
-        values = Values(unknown(), unknown(model.signature.g.size), unknown(model.signature.h.size))
-        answer = Sample(corner, unknown(model.dim), values, Fit(worst, worst))
+        answer = Sample(corner, lax.full((model.dim,), np.nan, model.dtype), model.unknown(), Fit(worst, worst))
         ranked = model.constraints > 0 and not isinstance(ranking, FeasibleFirst)
         guide = (answer.z, answer.fit) if ranked else None
         level = ranking.level(answer.fit[None]) if ranked else None
@@ -248,7 +244,8 @@ class Context:
         z = lax.optimization_barrier(arrays.clip(z.astype(self.dtype), self.low, self.high))
         x = z[:, : model.dim]
         x = lax.optimization_barrier(model.space.decode(x)) if any(model.space.kinds) else x
-        values, counted, failed = model.batch(x, self._affordable(len(z), where), self.noise_key, self.scene.unrolled)
+        wanted = self._affordable(len(z), where)
+        values, counted, failed = model.batch(x, wanted, self.noise_key, self.scene.unrolled, where is not None)
         plain = Sample(z, x, values, self.view(ranking=FeasibleFirst()).score(values, counted))
         feasible_first = isinstance(self.scene.ranking, FeasibleFirst) or not model.constraints
         fit = plain.fit if feasible_first else self.score(values, counted)

@@ -1,6 +1,7 @@
 """A problem as a pytree: its traced function is static, and every number in it is a leaf."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from . import blackbox
+from .blocks import in_blocks
 from .tracing import Traced
 from .variables import Names, Space
 
@@ -70,6 +72,11 @@ class Model:
         assert self.function is not None
         return Values(*self.function(self.captured, x, self.args, key))
 
+    def unknown(self) -> Values:
+        """Of a point that was not evaluated."""
+        shapes = (), (self.signature.g.size,), (self.signature.h.size,)
+        return Values(*(lax.full(shape, np.nan, self.dtype) for shape in shapes))
+
     def jacobian(self, x: Array, key: Array | None = None) -> Array:
         """Of the stacked values at one point."""
         assert self.function is not None and self.function.jacobian is not None
@@ -92,12 +99,19 @@ class Model:
         finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)]).all()
         return at(jax.tree.map(lambda live, still: jnp.where(finite, live, still), floats, frozen))
 
-    def batch(self, x: Array, wanted: Array, key: Array | None, guarded: bool) -> tuple[Values, Array, Array | None]:
-        """The values at many points, which of them count, and whether a black box has failed."""
+    def batch(
+        self, x: Array, wanted: Array, key: Array | None, guarded: bool, padded: bool
+    ) -> tuple[Values, Array, Array | None]:
+        """The values at many points, which of them count, and whether a black box has failed.
+
+        `padded` says that many points may be unwanted.
+        """
         if self.function is None:
             rows, done, failed = blackbox.call(self.captured, x, wanted, 1 + self.constraints, self.keep_alive)
             f, g, h = jnp.split(rows, [1, 1 + self.signature.g.size], 1)
             return Values(self.signature.sign * f[:, 0], g, h), done, failed
         keys = None if key is None else jax.random.split(key, len(x))
-        values = self.function.over_rows(self.guarded_values if guarded else self.values, x, keys)
+        evaluate = functools.partial(self.function.over_rows, self.guarded_values if guarded else self.values)
+        skip = self.unknown() if padded and not guarded else None  # a derivative would multiply its NaN
+        values = in_blocks(evaluate, (x, keys), self.function.footprint, wanted, skip)
         return Values(*(lax.optimization_barrier(part) if part.size else part for part in values)), wanted, None

@@ -16,6 +16,9 @@ import numpy as np
 from jax.extend import core, linear_util
 
 from . import rewrites
+from .footprint import MARK, Footprint, measure
+
+_COSTLY = 20_000  # entries of arrays at a point, which take a few microseconds
 
 
 def _digest(value: Any) -> Hashable:
@@ -114,6 +117,19 @@ class Traced:
     def _exact(self) -> Any:
         on_cpu = jax.default_backend() == "cpu"
         return self._jaxpr if on_cpu else rewrites.rewrite(self._jaxpr, rewrites.ON_A_GPU, self.primitives)
+
+    @functools.cached_property
+    def footprint(self) -> Footprint:
+        """All zeros if the function is cheap, or calls back to Python and so cannot be measured."""
+        least = _COSTLY + 60 * self._example[1].size  # of which the point's own copies are a small part
+        alone = measure(self._jaxpr)  # an upper bound, which spares most functions the trace below
+        if alone.shared + MARK * alone.work < least or any("callback" in name for name in self.primitives):
+            return Footprint()
+        captured, x, args, key = self._example
+        x, key = jax.tree.map(lambda a: jax.ShapeDtypeStruct((MARK, *a.shape), a.dtype), (x, key))
+        batched = jax.vmap(functools.partial(_evaluate, self._jaxpr), (None, 0, None, 0))
+        cost = measure(jax.make_jaxpr(batched)(captured, x, args, key).jaxpr)
+        return cost if cost.work >= least else Footprint()
 
     def _differentiate(self, mode: Callable[..., Any]) -> Any:
         return jax.make_jaxpr(mode(lambda *arguments: _evaluate(self._jaxpr, *arguments), argnums=1))(*self._example)

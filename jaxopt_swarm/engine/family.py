@@ -18,9 +18,9 @@ _MOST_MEMBERS = 16
 
 
 def _plain(model: Model) -> bool:
-    """Others may lack derivatives or split the loop into kernels, and would pass that on to the family."""
+    """Others may lack derivatives, split the loop into kernels or go in blocks, and would pass that on."""
     risky = ("callback", "while", "custom_", "sort")
-    if model.function is None or model.function.primitives.keys() & FACTORIZATIONS:
+    if model.function is None or model.function.primitives.keys() & FACTORIZATIONS or model.function.footprint.work:
         return False
     return not any(word in name for name in model.function.primitives for word in risky)
 

@@ -16,6 +16,7 @@ import psutil
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
+from ..core.blocks import block_size
 from .lockstep import BURST
 from .packing import Packing
 from .slices import Cursor, Desk, Inputs, Runs
@@ -72,11 +73,19 @@ class Plan:
         self._programs: dict[Any, Program] = {}
         self._compiling = threading.Lock()
 
+    def _function_bytes(self) -> int:
+        """Of the largest array that one run's population makes inside the problem's functions."""
+        job = self.runs.inputs.job
+        assert job.model.function is not None
+        cost, points = job.model.function.footprint, job.algorithm.first_evaluations
+        return max((block_size(cost, points, False) or points) * cost.largest * job.model.dtype.itemsize, 1)
+
     def default_width(self, total: int, devices: list[Any]) -> int:
         """On a CPU one run at a time: it stays in cache, takes only its own branches, and stops when done."""
         if devices[0].platform == "cpu":
             return 1
         most = max(min(_memory(devices[0]) // (4 * _WORKING_COPIES), _CHUNK_BYTES) // self._state_bytes, 1)
+        most = min(most, max(_memory(devices[0]) // (4 * _WORKING_COPIES * self._function_bytes()), 1))
         lanes = len(devices) * jax.process_count()
         chunks = lanes * -(-total // (lanes * most))
         width = -(-total // chunks)
