@@ -15,7 +15,7 @@ from jax import Array
 
 import jaxopt_swarm as js
 
-from .objectives import OBJECTIVES
+from .objectives import HEAVY, OBJECTIVES
 
 POPULATION = 30
 EVOSAX_PSO = "PSO as in evosax"  # two draws a particle; our default has two a coordinate
@@ -57,8 +57,8 @@ class Case(NamedTuple):
         return POPULATION * (self.steps + 1)
 
     def problem(self) -> js.Problem:
-        if self.name in OBJECTIVES:
-            objective, variables, bounds = OBJECTIVES[self.name]
+        if self.name in (written := OBJECTIVES | HEAVY):
+            objective, variables, bounds = written[self.name]
             return js.Problem(objective, [bounds] * variables)
         if self.name == "design":
             return i_beam()

@@ -157,7 +157,7 @@ def report(
             figure = draw()
             for kind in ("png", "pdf"):
                 figure.savefig(image := io.BytesIO(), format=kind, dpi=130)
-                figure.set_layout_engine("none")  # the layout is found once
+                figure.set_layout_engine(None)  # the layout is found once. With "none", the figure is drawn twice.
                 write(f"figures/{name}.{kind}", image.getvalue())
                 section.images.setdefault(name, base64.b64encode(image.getvalue()).decode())
             document.append(

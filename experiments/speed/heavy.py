@@ -1,0 +1,69 @@
+"""The benchmark's parts for functions that take from microseconds to milliseconds a point."""
+
+from typing import Any
+
+import jax
+from scipy import optimize
+
+import jaxopt_swarm as js
+from jaxopt_swarm.core import blocks as blocking
+from jaxopt_swarm.engine.program import cores
+
+from ..common import Page
+from . import ours
+from .cases import POPULATION, Case, algorithm, fresh, timed
+from .objectives import HEAVY
+from .simulator import BOUNDS, pendulum
+
+
+def _in_blocks(name: str, case: Case) -> dict[str, float]:
+    solve = js.compile_runs(case.problem(), name, runs=case.runs, max_evals=case.evaluations)
+    return ours.per_evaluation(solve, case)
+
+
+def _at_once(name: str, case: Case) -> dict[str, float]:
+    vars(blocking)["block_size"] = lambda *_: None
+    return _in_blocks(name, case)
+
+
+def blocks(page: Page, quick: bool) -> None:
+    """Each time is the best of two processes."""
+    if quick or jax.default_backend() != "cpu":
+        return
+    names, rows = ["DE", "MCOA", "LSHADE"], []
+    for problem, steps in zip(HEAVY, (100, 300, 600), strict=True):
+        rows.append([problem])
+        for name in names:
+            case = Case(problem, cores(), steps)
+            pairs = [fresh(_in_blocks, name, case) + fresh(_at_once, name, case) for _ in range(2)]
+            new, old = (min(times, key=lambda t: t["ns"]) for times in zip(*pairs, strict=True))
+            rows[-1].append(f"{old['ns'] / new['ns']:.1f}x")
+        rows[-1].append(f"{new['peak']:.0f} / {old['peak']:.0f}")
+    page.add("Blocks against whole populations, warm", ["problem", *names, f"{names[-1]}'s peak, MB"], rows)
+
+
+def _simulated(label: str, case: Case) -> dict[str, float]:
+    name, workers = label.split()
+
+    def solve() -> Any:
+        if name != "SciPy":
+            problem = js.Problem.from_python(pendulum, BOUNDS, workers=int(workers))
+            return js.minimize(problem, algorithm(name), runs=case.runs, max_evals=case.evaluations).fun
+        options = {"popsize": POPULATION // len(BOUNDS), "tol": 0, "polish": False, "updating": "deferred"}
+        return optimize.differential_evolution(
+            pendulum, BOUNDS, maxiter=case.steps, workers=int(workers), **options
+        ).fun
+
+    return timed(solve, case.runs * case.evaluations)
+
+
+def workers(page: Page, quick: bool) -> None:
+    """Whole warm calls, with the start of their workers."""
+    rows = []
+    for name, runs in [] if quick else [("SciPy", 1), ("DE", 1), ("Auto", 1), ("Auto", cores()), ("SABO", cores())]:
+        case = Case("pendulum", runs, 60)
+        (one,), (many,) = (fresh(_simulated, f"{name} {count}", case) for count in (1, cores()))
+        rows.append([name, runs, *(f"{t['ns'] / 1e6:.1f}" for t in (one, many)), f"{one['ns'] / many['ns']:.1f}x"])
+    if rows:
+        header = ["algorithm", "runs", "one process, ms", "a worker a core, ms", "speed-up"]
+        page.add("An evaluation of a Python simulator", header, rows)
