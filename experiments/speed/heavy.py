@@ -13,7 +13,7 @@ from ..common import Page
 from . import ours
 from .cases import POPULATION, Case, algorithm, fresh, timed
 from .objectives import HEAVY
-from .simulator import BOUNDS, pendulum
+from .simulator import BOUNDS, simulate
 
 
 def _in_blocks(name: str, case: Case) -> dict[str, float]:
@@ -47,11 +47,11 @@ def _simulated(label: str, case: Case) -> dict[str, float]:
 
     def solve() -> Any:
         if name != "SciPy":
-            problem = js.Problem.from_python(pendulum, BOUNDS, workers=int(workers))
+            problem = js.Problem.from_python(simulate, BOUNDS, workers=int(workers))
             return js.minimize(problem, algorithm(name), runs=case.runs, max_evals=case.evaluations).fun
         options = {"popsize": POPULATION // len(BOUNDS), "tol": 0, "polish": False, "updating": "deferred"}
         return optimize.differential_evolution(
-            pendulum, BOUNDS, maxiter=case.steps, workers=int(workers), **options
+            simulate, BOUNDS, maxiter=case.steps, workers=int(workers), **options
         ).fun
 
     return timed(solve, case.runs * case.evaluations)
@@ -61,9 +61,9 @@ def workers(page: Page, quick: bool) -> None:
     """Whole warm calls, with the start of their workers."""
     rows = []
     for name, runs in [] if quick else [("SciPy", 1), ("DE", 1), ("Auto", 1), ("Auto", cores()), ("SABO", cores())]:
-        case = Case("pendulum", runs, 60)
+        case = Case("simulator", runs, 60 // runs)
         (one,), (many,) = (fresh(_simulated, f"{name} {count}", case) for count in (1, cores()))
-        rows.append([name, runs, *(f"{t['ns'] / 1e6:.1f}" for t in (one, many)), f"{one['ns'] / many['ns']:.1f}x"])
+        rows.append([name, runs, *(f"{t['ns'] / 1e6:.2f}" for t in (one, many)), f"{one['ns'] / many['ns']:.1f}x"])
     if rows:
         header = ["algorithm", "runs", "one process, ms", "a worker a core, ms", "speed-up"]
         page.add("An evaluation of a Python simulator", header, rows)

@@ -1,16 +1,15 @@
-"""A simulator in plain Python, of a few milliseconds a call. Worker processes import it, so it loads no JAX."""
+"""A stand-in for a simulator. Worker processes import it, so it loads no JAX."""
 
-import math
-from collections.abc import Sequence
+import time
+
+import numpy as np
 
 BOUNDS = [(-2, 2)] * 10
 
 
-def pendulum(torques: Sequence[float]) -> float:
-    """How far from upright and still a pendulum ends, after each torque has acted for a second."""
-    angle = speed = 0.0
-    for torque in map(float, torques):
-        for _ in range(4000):
-            speed += (torque - math.sin(angle) - 0.1 * speed) / 4000
-            angle += speed / 4000
-    return (angle - math.pi) ** 2 + speed**2
+def simulate(x: np.ndarray) -> float:
+    """It is busy for 5 ms by the clock, so a shared machine does not blur the overhead of a library."""
+    end = time.perf_counter() + 0.005
+    while time.perf_counter() < end:
+        pass
+    return float(np.sum(x**2 - np.cos(5 * x)))

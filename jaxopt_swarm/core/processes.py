@@ -16,7 +16,7 @@ import loky
 
 from .python_function import Cancelled
 
-_TASK_SECONDS = 0.02  # briefer calls travel together, since a round trip takes half a millisecond
+_TASK_SECONDS = 0.1  # briefer calls travel together, since a round trip takes a millisecond or two
 _IDLE_SECONDS = 60  # ends the workers of a search that nobody closes, as under a user's own jit
 
 
