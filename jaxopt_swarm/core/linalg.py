@@ -69,8 +69,9 @@ def cholesky(matrix: Array) -> Array:
     """The upper factor. If the matrix is not positive definite, the diagonal holds a NaN or a zero."""
 
     def library(matrix: Array) -> Array:
-        # `triu` stores it by rows. Left by columns, it would be transposed twice in every step that keeps it.
-        return jnp.triu(materialize(lax.linalg.cholesky(matrix, symmetrize_input=False).T))
+        # The library works by columns. Without the first `.T` and the `triu`, XLA would store the matrix and the factor
+        # that way too, and transpose each twice in every step.
+        return jnp.triu(materialize(lax.linalg.cholesky(matrix.T, symmetrize_input=False).T))
 
     return by_device(_cholesky_by_columns, library, matrix) if len(matrix) < LIBRARY_SIZE else library(matrix)
 
