@@ -22,7 +22,6 @@ from .variables import Names
 _OPEN: weakref.WeakValueDictionary[int, BlackBox] = weakref.WeakValueDictionary()
 _TOKENS = itertools.count()
 _THREAD = threading.local()
-_RECORDS = threading.RLock()  # runs that go side by side share a box
 
 
 class Address(NamedTuple):
@@ -41,6 +40,7 @@ class BlackBox:
         self.address = Address(np.int32(token := next(_TOKENS) % 2**24))  # exact in float32
         _OPEN[token] = self
         self.error: BaseException | None = None
+        self._lock = threading.Lock()  # runs that go side by side share a box
         self._processes: Any = None
         self._outputs: dict[str, Any] = {}
         self._best, self._point = (np.inf, np.inf, -1.0), np.full(names.size, np.nan)
@@ -68,7 +68,7 @@ class BlackBox:
         from .processes import Processes
 
         try:
-            with _RECORDS:
+            with self._lock:
                 self._processes = self._processes or Processes(self._code, self.function.workers)
             calls = [self.function.arguments(self.names, piece) for piece in pieces]
             answers = self._processes.map(calls, lambda: self.error is None)
@@ -83,7 +83,7 @@ class BlackBox:
             if (0, cost := self.sign * row[0], run) >= self._best:  # not even if it is feasible
                 continue
             score = excess(row[1:first_h], row[first_h:], self.tolerance).sum(), cost, run
-            with _RECORDS:
+            with self._lock:
                 if score < self._best and not np.isnan(score).any():  # as in the result, the earliest run wins a tie
                     self._best, self._point = score, points[i].copy()
                     self._outputs = {
@@ -116,7 +116,7 @@ class BlackBox:
         return table, left_out
 
     def _fail(self, error: BaseException, x: np.ndarray) -> None:
-        with _RECORDS:
+        with self._lock:
             if self.error is None:
                 self.error = error
                 point = vars(error)["swarm_point"] = self.names.unpack(np.array(x, float))

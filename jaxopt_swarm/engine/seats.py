@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 SEATS = 16  # of a client. One device lets 32 calls be under way.
-_vacant: dict[Any, int] = {}
-_lock = threading.RLock()
+_vacant: dict[Any, list[int]] = {}
+# For taking seats only: the garbage collector may end a search, and wait for it, on the thread that holds this.
+_lock = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -20,13 +21,13 @@ def seats(count: int) -> Iterator[Any]:
     from jaxlib import xla_client  # not a stable interface, so only black boxes depend on it
 
     with _lock:
-        device = next((device for device, vacant in _vacant.items() if vacant >= count), None)
+        device = next((device for device, vacant in _vacant.items() if len(vacant) >= count), None)
         if device is None:
             client: Any = xla_client.make_cpu_client(num_devices=2 * SEATS)
             device = client.local_devices()[0]
-        _vacant[device] = _vacant.get(device, SEATS) - count
+            _vacant[device] = list(range(SEATS))
+        taken = [_vacant[device].pop() for _ in range(count)]
     try:
         yield device
     finally:
-        with _lock:
-            _vacant[device] += count
+        _vacant[device].extend(taken)
