@@ -36,7 +36,7 @@ def test_the_same_runs_and_outputs_as_in_one_process(vectorized):
     def simulate(x):  # a plateau, on which all runs tie at different points
         f = np.maximum((x**2).sum(-1), 1)
         reused[: f.size] = f
-        return reused[: f.size], {"first": x[..., 0]}
+        return reused[: f.size], {"first": x[..., 0], "process": os.getpid()}
 
     def solve(workers):
         limit = {"type": "ineq", "fun": lambda x: x[0]}
@@ -46,6 +46,7 @@ def test_the_same_runs_and_outputs_as_in_one_process(vectorized):
     alone, shared = solve(1), solve(3)
     assert shared.to_dataframe().equals(alone.to_dataframe())
     assert shared.best.outputs["first"] == shared.best.x[0] == alone.x[0, 0]
+    assert shared.best.outputs["process"] != os.getpid()
 
 
 def test_one_set_of_workers_gets_the_data_once_and_ends_with_the_search(tmp_path):

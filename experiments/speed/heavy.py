@@ -1,6 +1,6 @@
 """The benchmark's parts for functions that take from microseconds to milliseconds a point."""
 
-from typing import Any
+import functools
 
 import jax
 from scipy import optimize
@@ -11,7 +11,7 @@ from jaxopt_swarm.engine.program import cores
 
 from ..common import Page
 from . import ours
-from .cases import POPULATION, Case, algorithm, fresh, timed
+from .cases import POPULATION, Case, fresh, timed
 from .objectives import HEAVY
 from .simulator import BOUNDS, simulate
 
@@ -42,19 +42,14 @@ def blocks(page: Page, quick: bool) -> None:
     page.add("Blocks against whole populations, warm", ["problem", *names, f"{names[-1]}'s peak, MB"], rows)
 
 
-def _simulated(label: str, case: Case) -> dict[str, float]:
-    name, workers = label.split()
-
-    def solve() -> Any:
-        if name != "SciPy":
-            problem = js.Problem.from_python(simulate, BOUNDS, workers=int(workers))
-            return js.minimize(problem, algorithm(name), runs=case.runs, max_evals=case.evaluations).fun
-        options = {"popsize": POPULATION // len(BOUNDS), "tol": 0, "polish": False, "updating": "deferred"}
-        return optimize.differential_evolution(
-            simulate, BOUNDS, maxiter=case.steps, workers=int(workers), **options
-        ).fun
-
-    return timed(solve, case.runs * case.evaluations)
+def _simulated(workers: int, name: str, case: Case) -> dict[str, float]:
+    if name != "SciPy":
+        return ours.minimize(name, case, js.Problem.from_python(simulate, BOUNDS, workers=workers))
+    options = {"popsize": POPULATION // len(BOUNDS), "tol": 0, "polish": False, "updating": "deferred"}
+    return timed(
+        lambda: optimize.differential_evolution(simulate, BOUNDS, maxiter=case.steps, workers=workers, **options).fun,
+        case.evaluations,
+    )
 
 
 def workers(page: Page, quick: bool) -> None:
@@ -62,7 +57,7 @@ def workers(page: Page, quick: bool) -> None:
     rows = []
     for name, runs in [] if quick else [("SciPy", 1), ("DE", 1), ("Auto", 1), ("Auto", cores()), ("SABO", cores())]:
         case = Case("simulator", runs, 60 // runs)
-        (one,), (many,) = (fresh(_simulated, f"{name} {count}", case) for count in (1, cores()))
+        (one,), (many,) = (fresh(functools.partial(_simulated, count), name, case) for count in (1, cores()))
         rows.append([name, runs, *(f"{t['ns'] / 1e6:.2f}" for t in (one, many)), f"{one['ns'] / many['ns']:.1f}x"])
     if rows:
         header = ["algorithm", "runs", "one process, ms", "a worker a core, ms", "speed-up"]

@@ -219,15 +219,14 @@ class Study:
         store = None if out is None else Store(out)
         with store.locked() if store else contextlib.nullcontext():
             found, stamps = still_valid(store, identities, failures, overwrite, same_code) if store else ({}, {})
+            scales = _scales(models, found)
 
-            def record() -> dict[str, float]:
-                scales = _scales(models, found)
+            def record() -> None:
                 if store:
                     settings = {"unequal_budgets": self.unequal_budgets, "scales": scales}
                     store.write_manifest(identities | stamps, failures, rivals, **settings)
-                return scales
 
-            scales = record()
+            record()
             todo = [cell for cell in identities if cell not in found and cell not in failures]
             with progress_bar(progress) as show:
                 for count, (cell, outcome) in enumerate(self._outcomes(todo, models) if todo else (), 1):
@@ -239,7 +238,9 @@ class Study:
                         if store:
                             store.write(cell, identities[cell], outcome)
                     show(count / len(todo))
-            scales = record() if todo else scales
+            if todo:
+                scales = _scales(models, found)
+                record()
         ordered = {cell: found[cell] for cell in identities if cell in found}
         return Comparison(
             **arguments(ordered, failures, rivals, self.unequal_budgets),

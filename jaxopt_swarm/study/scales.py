@@ -22,16 +22,16 @@ def _at_random_points(model: Model, key: Array) -> Array:
     return jax.lax.map(lambda at: model.values(*at).f, (x, jax.random.split(key, _PROBES) if model.noisy else None))
 
 
-def _largest(*values: np.ndarray) -> float:
+def largest_finite(*values: np.ndarray) -> float:
     return max(float(abs(part[np.isfinite(part)]).max(initial=0)) for part in values)
 
 
 def scale(model: Model, results: Sequence[Result]) -> float:
     """The largest |f| in the runs and at random points if that is tiny, else 1. A black box gets no extra calls."""
     histories = [result.history for result in results if result.history is not None]
-    size = _largest(*(result.fun for result in results), *(history.fun for history in histories))
+    size = largest_finite(*(result.fun for result in results), *(history.fun for history in histories))
     if size < _TINY and model.function is not None:
-        size = max(size, _largest(np.asarray(cached_jit(_at_random_points, model, run_key(0)))))
+        size = max(size, largest_finite(np.asarray(cached_jit(_at_random_points, model, run_key(0)))))
     elif not any(history.nfev.min() <= _EARLY for history in histories):
         return 1.0
     return size if 0 < size < _TINY else 1.0

@@ -14,6 +14,7 @@ from ..engine.display import table
 from ..engine.minimize import minimize
 from ..engine.result import Result
 from .axes import replaced, setting
+from .scales import largest_finite
 from .sweep_result import SweepResult
 from .sweeps import resolve, roots_of, sweep
 
@@ -83,8 +84,8 @@ def tune(
         cost, sign = result.signature.sign * result.fun.ravel(), result.signature.sign
         cost = cost if result.target is None else np.maximum(cost, sign * result.target)
         # Runs that differ by rounding are tied, but not all runs of an objective that is tiny throughout.
-        size = abs(cost[result.feasible.ravel() & np.isfinite(cost)]).max(initial=0)
-        place = places(cost, result.violation.ravel(), floor=1e-12, scale=min(float(size), 1))
+        size = largest_finite(cost[result.feasible.ravel()])
+        place = places(cost, result.violation.ravel(), floor=1e-12, scale=min(size, 1))
         ranks += rankdata(place + result.nfev.ravel() / (result.nfev.max() + 1.0)).reshape(-1, int(runs)).mean(1)
     best = setting(sweeps[0].settings, np.argmin(ranks))
     tuned = replaced(roots, {where[name].path: value for name, value in best.items()})
