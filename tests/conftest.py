@@ -14,7 +14,8 @@ gc.set_threshold(100_000)  # tracing makes millions of objects that live on
 @pytest.fixture(scope="session")
 def environment(tmp_path_factory):
     """For child processes, with a compilation cache that is not the user's."""
-    return os.environ | {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache")), "MPLBACKEND": "agg"}
+    charts = {"MPLBACKEND": "agg", "MPLCONFIGDIR": matplotlib.get_cachedir()}  # or each would list the fonts again
+    return os.environ | charts | {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache"))}
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from tiers import slow
 
 import jaxopt_swarm as js
 from experiments.speed import cases, cuda
@@ -53,7 +54,7 @@ def as_on_a_gpu(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "algorithm", [js.PSO(), js.GWO(40), js.MCOA(), js.CMAES(20, doublings=1)], ids=lambda a: type(a).__name__
+    "algorithm", [js.PSO(), js.MCOA(), *slow(js.GWO(40), js.CMAES(20, doublings=1))], ids=lambda a: type(a).__name__
 )
 def test_the_gpus_way_gives_the_cpus_answers(algorithm, as_on_a_gpu):
     """Runs reach the target at different steps, inside a burst."""

@@ -6,6 +6,7 @@ import numpy as np
 import optax
 import pytest
 from scipy import optimize
+from tiers import quick, slow
 
 import jaxopt_swarm as js
 from experiments import large, unseen
@@ -20,7 +21,7 @@ MULTIPLIERS = {
 }
 
 
-@pytest.mark.parametrize("name", MULTIPLIERS)
+@pytest.mark.parametrize("name", quick(MULTIPLIERS, but=MULTIPLIERS.keys() - {"speed_reducer", "spring"}))
 def test_every_run_finds_the_design(name):
     problem = js.problems.get(name)
     result = js.minimize(problem, runs=50, max_evals=1000, seed=2027)
@@ -34,9 +35,14 @@ def test_every_run_finds_the_design(name):
     )
 
 
+def test_every_run_finds_the_discrete_vessel():
+    vessel = js.problems.get("pressure_vessel", variant="discrete")
+    np.testing.assert_allclose(js.minimize(vessel, runs=50, max_evals=4000).fun, vessel.optimum, rtol=1e-8)
+
+
+@pytest.mark.slow
 def test_discrete_vessel_stays_on_its_catalogue():
     vessel, plates = js.problems.get("pressure_vessel", variant="discrete"), []
-    np.testing.assert_allclose(js.minimize(vessel, runs=50, max_evals=4000).fun, vessel.optimum, rtol=1e-8)
 
     def watched(x):  # also called where a Jacobian is taken
         jax.debug.callback(lambda x: plates.append(np.array(x[:2])), x)
@@ -47,7 +53,7 @@ def test_discrete_vessel_stays_on_its_catalogue():
     assert np.isin(16 * np.array(plates), range(1, 100)).all()
 
 
-@pytest.mark.parametrize("name", ["g05", "catalogue truss", pytest.param("planted 15/30/6", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["g05", *slow("catalogue truss", "planted 15/30/6")])
 def test_problems_that_are_not_built_in(name):
     problem = (unseen.DEVELOPMENT | unseen.HELD_OUT)[name]()
     result = js.minimize(problem, runs=5, max_evals=1000 * problem.dim)
@@ -77,6 +83,7 @@ def test_a_knapsack_against_scipys_exact_solver():
     np.testing.assert_allclose(result.fun, problem.optimum, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_misleading_gradients_cost_little():
     @jax.custom_jvp
     def rugged(x):
@@ -122,7 +129,7 @@ def test_many_variables():
     assert js.minimize(problem, max_evals=500_000, target=1e-10).best.fun <= 1e-10
 
 
-@pytest.mark.parametrize("dtype", ["float64", pytest.param("float32", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("dtype", ["float64", *slow("float32")])
 def test_many_variables_under_constraints(dtype):
     result = js.minimize(large.dispatch(700), runs=2, max_evals=40_000, dtype=dtype)
     assert result.feasible.all()

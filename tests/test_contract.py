@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import pytest
+from tiers import quick
 
 import jaxopt_swarm as js
 
@@ -29,22 +30,20 @@ ALGORITHMS = {name: kind() for name, kind in js.algorithms.ALGORITHMS.items()} |
 }
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", quick(ALGORITHMS, but={"prose", "repair"}))
 def test_promises(name):
     js.check_algorithm(ALGORITHMS[name], "float64")
 
 
-ONE_OF_EACH_KIND = {"PSO", "MCOA", "CMAES", "polish"}
+ONLY_TRACED = sorted(ALGORITHMS.keys() - {"PSO", "CMAES"})
 
 
-@pytest.mark.parametrize(
-    "name", [name if name in ONE_OF_EACH_KIND else pytest.param(name, marks=pytest.mark.slow) for name in ALGORITHMS]
-)
+@pytest.mark.parametrize("name", quick(ALGORITHMS, but=ONLY_TRACED))
 def test_promises_in_float32(name):
     js.check_algorithm(ALGORITHMS[name], "float32")
 
 
-@pytest.mark.parametrize("name", sorted(ALGORITHMS.keys() - ONE_OF_EACH_KIND))
+@pytest.mark.parametrize("name", ONLY_TRACED)
 def test_the_others_trace_in_float32(name):
     """A stray float64 fails here, in a branch or a loop, without the time to compile."""
     run = functools.partial(js.run, js.problems.get("speed_reducer"), ALGORITHMS[name], max_evals=997, dtype="float32")

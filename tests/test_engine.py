@@ -100,7 +100,7 @@ def test_scipy_bounds_and_constraints():
         optimize.NonlinearConstraint(lambda x: x[0] ** 2, 0.64, np.inf),
     ]
     problem = js.Problem(lambda x: x @ x, optimize.Bounds([0, 0], [2, 2]), constraints=limits)
-    np.testing.assert_allclose(js.minimize(problem, max_evals=500).best.x, [0.8, 0.2], atol=1e-5)
+    np.testing.assert_allclose(js.minimize(problem, "de", constraints=js.Epsilon()).best.x, [0.8, 0.2], atol=1e-5)
 
 
 def test_noise_is_new_for_each_evaluation():

@@ -6,6 +6,7 @@ import equations
 import jax
 import numpy as np
 import pytest
+from tiers import quick
 
 import jaxopt_swarm as js
 from jaxopt_swarm.algorithms import coa
@@ -75,7 +76,7 @@ def test_steps_follow_the_equations(name, drawn):
 
 
 @pytest.mark.parametrize(
-    "name", [*CASES, "shade", *(pytest.param(name, marks=pytest.mark.slow) for name in ("lshade", "deviating"))]
+    "name", quick([*CASES, "shade"], but={"de best", "ed", "caed literal", "coa", "lshade", "deviating"})
 )
 def test_spare_coordinates_change_nothing(name):
     """`minimize` rounds five variables up to eight on a CPU, and `init` does not. Levy variates have 7 digits."""

@@ -67,7 +67,7 @@ def test_against_finite_differences_of_a_design_with_an_integer():
             lambda x, s: jnp.stack(reducer.inequality(x)) - s,
             args=slack,
         )
-        result = solve(problem, "auto", max_evals=1000)
+        result = solve(problem, max_evals=60_000)
         return jnp.append(result.x, result.fun)
 
     with_slope = jax.jit(lambda slack: jax.jvp(optimum, (slack,), (1.0,)))

@@ -38,12 +38,12 @@ import jaxopt_swarm as js
 spring = js.problems.get("spring")
 result = js.minimize(spring, "de", runs=13, max_evals=2000, target=0.0135, batch_size=2)
 np.savez(sys.argv[1], x=result.x, nfev=result.nfev, history=result.history.fun, devices=jax.device_count())
-if jax.process_count() == 1:
+if jax.local_device_count() == 3:
     each = jax.vmap(lambda i: js.run(spring, "de", js.run_key(0, i), max_evals=2000, target=0.0135).x)
     mesh, split = jax.sharding.Mesh(jax.devices(), "runs"), jax.P("runs")
     spread = jax.jit(jax.shard_map(each, mesh=mesh, in_specs=split, out_specs=split, check_vma=False))
     np.testing.assert_allclose(spread(np.arange(12)), result.x[:12], rtol=1e-6)
-else:  # a failure in one process reaches the other, which would otherwise wait for ever
+if jax.process_count() > 1:  # a failure in one process reaches the other, which would otherwise wait for ever
     try:
         js.minimize(js.Problem.from_python(lambda x: 1 / jax.process_index(), [(0, 1)]), "de", runs=2, max_evals=50)
         sys.exit("nothing was raised")

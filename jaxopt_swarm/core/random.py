@@ -1,5 +1,6 @@
 """Keys of runs, and the random draws that algorithms make."""
 
+import functools
 from typing import Any
 
 import jax
@@ -20,6 +21,7 @@ def seed_words(seed: int) -> np.ndarray:
     return np.array(divmod(checks.seed(seed), 2**32), np.uint32)
 
 
+@functools.partial(jax.jit, inline=True)  # one by one, its operations would each be compiled
 def nth_key(words: Any, run: Any) -> Array:
     return jax.random.fold_in(jax.random.fold_in(from_words(words), 0), run)
 
@@ -35,6 +37,11 @@ def fast_key(key: Any) -> Array:
     words = jax.random.key_data(key) if typed else key
     if getattr(words, "dtype", None) != np.uint32 or words.ndim != 1:
         raise TypeError(f"key must be one JAX key, such as jax.random.key(0), got {key!r}. For many, vmap.")
+    return _folded(words)
+
+
+@functools.partial(jax.jit, inline=True)
+def _folded(words: Array) -> Array:
     fast = from_words(jnp.resize(words, (2,)))
     for word in words[2:]:
         fast = jax.random.fold_in(fast, word)

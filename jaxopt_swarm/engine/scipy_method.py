@@ -26,7 +26,7 @@ def scipy_method(
     `Result` comes back as the field `result`.
 
     >>> import jaxopt_swarm as js, scipy.optimize as so
-    >>> so.minimize(so.rosen, [0, 0], method=js, bounds=[(-2, 2)] * 2, options={"max_evals": 2000}).x.round(3)
+    >>> so.minimize(so.rosen, [0, 0], method=js, bounds=[(-2, 2)] * 2, options={"algorithm": "de"}).x.round(3)
     array([1., 1.])
     """
     from scipy.optimize import Bounds, OptimizeResult

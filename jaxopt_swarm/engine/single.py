@@ -36,11 +36,15 @@ class Run:
 
     @property
     def done(self) -> Array:
-        return ~loop.running(self.job, self.carry, self.key)
+        return cached_jit(_done, self.job, self.carry, self.key)
 
     def result(self) -> Result:
         """The result so far."""
-        return loop.finish(self.job, self.carry, self.key).named()
+        return cached_jit(loop.finish, self.job, self.carry, self.key).named()
+
+
+def _done(job: Job, carry: loop.Carry, key: Array) -> Array:
+    return ~loop.running(job, carry, key)
 
 
 def _job(problem: Problem, algorithm: Any, options: dict[str, Any]) -> Job:
