@@ -324,10 +324,21 @@ def test_the_ranking_does_not_depend_on_the_objectives_unit(tmp_path, make):
 
     settings = {"good": js.DE(10), "poor": js.DE(10, mutation=2.0)}
     plan = js.Study({"plain": bowl(1.0), "tiny": bowl(2.0**-50)}, settings, **OPTIONS | {"max_evals": 900})
-    for comparison in (plan.run(tmp_path), js.Comparison.load(tmp_path)):
+    ran = plan.run(tmp_path)
+    for comparison in (ran, js.Comparison.load(tmp_path), js.Comparison(ran.results)):
         assert comparison.ranks().to_numpy().tolist() == [[1, 2], [1, 2]]
         assert comparison.success().success["tiny", "poor"] < 1
         assert comparison.scales["plain"] == 1
+
+
+def test_an_interrupted_study_has_recorded_its_scales(tmp_path):
+    def interrupt(x):
+        raise KeyboardInterrupt
+
+    tiny = js.Problem(lambda x: 2.0**-50 * (x @ x), [(-1, 1)] * 2, name="tiny")
+    with pytest.raises(KeyboardInterrupt):
+        small(["de"], [tiny, js.Problem.from_python(interrupt, [(0, 1)])]).run(tmp_path)
+    assert 1 < js.Comparison.load(tmp_path).scales["tiny"] * 2**50 <= 2
 
 
 def test_an_objective_that_is_small_only_at_its_optimum_keeps_the_floor():

@@ -135,3 +135,26 @@ def test_a_heat_map_labels_an_axis_of_arrays():
     problem = js.Problem(lambda x, a: ((x - a) ** 2).sum(), [(-1, 1)] * 2, args=np.zeros(2))
     ax = js.sweep(problem, "de", {"args": np.eye(2)}, max_evals=50).heatmap(ax=Figure().subplots())
     assert [label.get_text() for label in ax.get_xticklabels()] == ["[0.0, 1.0]", "[1.0, 0.0]"]
+
+
+def test_success_does_not_depend_on_the_objectives_unit(tmp_path):
+    def swept(unit):
+        bowl = js.Problem(lambda x, unit: unit * ((x - 0.3) ** 2).sum(), [(-1, 1)] * 2, args=unit, optimum=0)
+        return js.sweep(bowl, js.DE(10), {"crossover": [0.9], "mutation": [0, 0.7]}, runs=5, max_evals=900)
+
+    tiny = swept(2.0**-50)
+    tiny.save(tmp_path / "tiny.parquet")
+    for result in (swept(1.0), tiny, js.Result.load(tmp_path / "tiny.parquet")):
+        assert result.success_rate().rate.tolist() == [[0, 1]]
+
+
+def test_the_best_run_has_its_outputs_and_multipliers():
+    axes, options = {"population": [4, 20]}, {"runs": 2, "max_evals": 3000}
+    traced = js.Problem(lambda x: x @ x, [(-2, 2)] * 2, lambda x: 1 - x[0], outputs=lambda x: {"twice": 2 * x[0]})
+    black_box = js.Problem.from_python(lambda x: (x @ x, [1 - x[0]], {"twice": 2 * x[0]}), traced.bounds, 1)
+    for problem in (traced, black_box):
+        best = js.sweep(problem, "de", axes, **options).best
+        assert best.outputs == {"twice": 2 * best.x[0]}
+        assert best.multipliers == pytest.approx([2], rel=1e-4)
+    with pytest.raises(ValueError, match="sweep of args"):
+        _ = js.sweep(js.Problem(lambda x, a: a * x[0], [(0, 1)], args=1.0), "de", {"args": [1, 2]}).best.outputs

@@ -40,7 +40,7 @@ class Batch:
         started = time.perf_counter()
         runs = checks.whole("runs", runs, 1, 10**9)
         self.total = checks.whole("settings x runs", runs * settings, 1, 10**9)
-        job, devices = job.for_device(), jax.local_devices()
+        self.model, job, devices = job.model, job.for_device(), jax.local_devices()
         inputs = Inputs(job, np.int32(runs), np.int32(self.total), seed_words(0))
         self.box, self.limits, self._plan = box, job.limits, plan(inputs, swept)
         width = None if batch_size is None else checks.whole("batch_size", batch_size)

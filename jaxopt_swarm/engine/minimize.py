@@ -48,9 +48,7 @@ def compile_runs(
         rows, error = batch.solve(seed, progress)
         about = describe(problem, algorithm, seed, batch, time.perf_counter() - started)
         about.inspector = inspector
-        if batch.box is not None and len(rows.fun):
-            x = rows.x[rows.ranked()[0]]
-            about.known(x)["extra_outputs"] = batch.box.outputs_at(x)
+        keep_outputs(about, batch, rows)
         return deliver(dataclasses.replace(rows, about=about).named(), error)
 
     return solve
@@ -69,6 +67,13 @@ def describe(problem: Problem, algorithm: Any, seed: int, batch: Batch, run_time
         compile_time=batch.compile_time,
         run_time=run_time,
     )
+
+
+def keep_outputs(about: About, batch: Batch, rows: Result) -> None:
+    """A black box gave its other outputs during the search, and is not called again for them."""
+    if batch.box is not None and len(rows.fun):
+        x = rows.x[rows.ranked()[0]]
+        about.known(x)["extra_outputs"] = batch.box.outputs_at(x)
 
 
 def deliver(result: Result, error: BaseException | None) -> Result:

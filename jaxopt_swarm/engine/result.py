@@ -219,7 +219,7 @@ class Best:
         known = about.known(self._row.x) if about else {}
         if name not in known:
             if about is None or about.inspector is None:
-                raise ValueError("This needs the problem, which only a result fresh from js.minimize has.")
+                raise ValueError("This needs the problem, which a stored result, js.run and a sweep of args lack.")
             known[name] = getattr(about.inspector, name)(self._row.x, *arguments)
         return known[name]
 

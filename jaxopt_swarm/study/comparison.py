@@ -12,6 +12,7 @@ from ..core import checks
 from ..engine.result import Result, Status, summarize
 from . import statistics
 from .bias import Audit
+from .scales import scales_of
 from .statistics import ERROR_FLOOR, Friedman
 from .store import Store
 from .sweep_result import Rate
@@ -48,6 +49,7 @@ class Comparison:
         results: By (problem, algorithm).
         rivals: Further runs, as `read_rivals` gives them.
         scales: By problem, the size of an objective that is tiny throughout. Floors and tolerances shrink with it.
+            By default it is measured, unless the results come from files.
     """
 
     def __init__(
@@ -82,7 +84,8 @@ class Comparison:
             runs.fun * runs.problem.map(self.signs),
         )
         self.problems, self.algorithms = list(runs.problem.unique()), list(runs.algorithm.unique())
-        self.scales = {p: checks.real("scales", (scales or {}).get(p, 1), 1e-300) for p in self.problems}
+        sizes = scales_of(self.results) if scales is None else scales
+        self.scales = {p: checks.real("scales", sizes.get(p, 1), 1e-300) for p in self.problems}
         self.references: dict[str, float] = {}  # the optimum as a cost, or else the best feasible run
         for problem, group in runs.groupby("problem", sort=False):
             known, found = self.optima[problem], group.cost[group.feasible & np.isfinite(group.cost)]

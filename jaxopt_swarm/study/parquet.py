@@ -85,6 +85,7 @@ def write(result: Result, path: Path, notes: dict[str, Any]) -> None:
     }
     if isinstance(result, SweepResult):
         notes["sweep"] = {"shape": result.fun.shape[:-1], "axes": result.axes, "target": result.target}
+        notes["scale"] = result.scale
     write_table(pa.table({name: _column(array) for name, array in arrays.items()}), path, notes)
 
 
@@ -113,7 +114,9 @@ def read(path: Path) -> tuple[Result, dict[str, Any]]:
     if rows.about and len(table):
         stored, rows.about.details = rows.about.details, {}
         rows.about.known(rows.x[rows.ranked()[0]]).update(stored)
-    return SweepResult.of(rows, **notes["sweep"]) if "sweep" in notes else rows.named(), notes
+    if "sweep" in notes:
+        return SweepResult.of(rows, **notes["sweep"], scale=notes.get("scale", 1.0)), notes
+    return rows.named(), notes
 
 
 def save(result: Result, path: str | Path, overwrite: bool = False) -> None:

@@ -24,7 +24,7 @@ from . import fingerprint
 from .bias import audit
 from .loading import configured, explain, load_problem
 from .resuming import still_valid
-from .scales import scale
+from .scales import scales_of
 from .store import Cell, Store, arguments
 
 if TYPE_CHECKING:
@@ -61,14 +61,6 @@ def _plain(value: Any) -> Any:
         fields = {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
         return {"name": type(value).__name__, "code": fingerprint.of_code(type(value)), **fields}
     return value if value is None or isinstance(value, bool | int | float | str) else fingerprint.of_code(value)
-
-
-def _scales(models: dict[str, Model], found: dict[Cell, Any]) -> dict[str, float]:
-    results = defaultdict(list)
-    for cell, outcome in found.items():
-        if len(cell) == 2:
-            results[cell[0]].append(outcome)
-    return {problem: scale(models[problem], runs) for problem, runs in results.items()}
 
 
 class Study:
@@ -219,7 +211,7 @@ class Study:
         store = None if out is None else Store(out)
         with store.locked() if store else contextlib.nullcontext():
             found, stamps = still_valid(store, identities, failures, overwrite, same_code) if store else ({}, {})
-            scales = _scales(models, found)
+            scales = scales_of(found, models)
 
             def record() -> None:
                 if store:
@@ -235,12 +227,13 @@ class Study:
                         record()
                     else:
                         found[cell] = outcome
+                        sizes = scales_of({c: found[c] for c in found if c[0] == cell[0]}, models)
+                        if any(size != scales.get(problem, 1) for problem, size in sizes.items()):
+                            scales |= sizes
+                            record()  # now, as the study may be killed and then reported on
                         if store:
                             store.write(cell, identities[cell], outcome)
                     show(count / len(todo))
-            if todo:
-                scales = _scales(models, found)
-                record()
         ordered = {cell: found[cell] for cell in identities if cell in found}
         return Comparison(
             **arguments(ordered, failures, rivals, self.unequal_budgets),

@@ -37,11 +37,12 @@ class SweepResult(Result):
 
     axes: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     target: float | None = None
+    scale: float = 1.0  # below 1 for an objective that is tiny throughout
 
     @classmethod
-    def of(cls, rows: Result, shape: tuple[int, ...], axes: dict[str, np.ndarray], target: float | None) -> SweepResult:
+    def of(cls, rows: Result, shape: tuple[int, ...], **fields: Any) -> SweepResult:
         shaped = jax.tree.map(lambda leaf: leaf.reshape(*shape, len(leaf) // math.prod(shape), *leaf.shape[1:]), rows)
-        return cls(**vars(shaped), axes=axes, target=target).named()
+        return cls(**vars(shaped), **fields).named()
 
     @property
     def settings(self) -> dict[str, np.ndarray]:
@@ -60,11 +61,12 @@ class SweepResult(Result):
     def success_rate(self, target: float | None = None, confidence: float = 0.95) -> Rate:
         """For each setting, the share of runs that are feasible and reach `target`.
 
-        By default that is the sweep's own target, or else within 1e-6 (relative) of the problem's optimum.
+        By default that is the sweep's own target, or else within 1e-6 of the problem's optimum: relative to that,
+        or to `scale` if it is 0.
         """
         target, sign = self.target if target is None else target, self.signature.sign
         if target is None and self.about and self.about.optimum is not None:
-            target = self.about.optimum + sign * 1e-6 * (abs(self.about.optimum) or 1)
+            target = self.about.optimum + sign * 1e-6 * (abs(self.about.optimum) or self.scale)
         if target is None:
             raise ValueError("Success needs a value to reach. Pass target=, or give the Problem an optimum.")
         return Rate.of(self._costs() <= sign * target, confidence)

@@ -14,12 +14,14 @@ from ..core import checks
 from ..core.problem import Problem, as_leaf
 from ..core.ranking import FeasibleFirst
 from ..engine.batch import Batch
+from ..engine.design import Inspector
 from ..engine.job import as_algorithm, check_options, prepare
 from ..engine.meshes import own_layout
-from ..engine.minimize import deliver, describe
+from ..engine.minimize import deliver, describe, keep_outputs
 from ..engine.result import Result
 from ..engine.threads import compiled_ahead
 from .axes import Axis, axes_of, columns, replaced, span
+from .scales import scale
 from .sweep_result import SweepResult
 
 
@@ -132,13 +134,18 @@ def sweep(
     ]
     compiling = time.perf_counter()
     batches = list(compiled_ahead(lambda group: group(runs, batch_size), checked))
+    own_args = not any(axis.path[0] == "args" for axis in where.values())
+    inspector = Inspector.of(problem, batches[0].model, batches[0].box) if own_args else None
     started, parts, error = time.perf_counter(), [], None
     for batch in batches:
         if error is None:
             rows, error = batch.solve(seed, progress)
             parts.append(rows)
     about = describe(problem, algorithm, seed, batches[0], time.perf_counter() - started)
-    about.compile_time = started - compiling
+    about.compile_time, about.inspector = started - compiling, inspector
+    about.optimum = about.optimum if own_args else None
+    for batch, part in zip(batches, parts, strict=False):
+        keep_outputs(about, batch, part)
     if error is not None:
         for part, members in zip(parts, groups.values(), strict=False):
             _label(part, settings, members, int(runs))
@@ -147,7 +154,6 @@ def sweep(
     if len(parts) > 1 and error is None:
         places = np.argsort(np.concatenate(list(groups.values())))[:, None] * int(runs) + np.arange(int(runs))
         rows = jax.tree.map(lambda leaf: leaf[places.ravel()], rows)
-    if any(axis.path[0] == "args" for axis in where.values()):
-        about.optimum = None  # it belongs to the problem's own args
-    rows = dataclasses.replace(rows, about=about)
-    return SweepResult.of(deliver(rows.named(), error).flat(), shape, values, options.get("target"))
+    rows = deliver(dataclasses.replace(rows, about=about).named(), error).flat()
+    size = scale([rows]) if about.optimum == 0 else 1.0
+    return SweepResult.of(rows, shape, axes=values, target=options.get("target"), scale=size)
