@@ -1,15 +1,14 @@
 """The size of an objective that is tiny throughout. An absolute floor on errors would tie all of its runs."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
 from ..core.model import Model
-from ..core.random import Draws, run_key
+from ..core.random import run_key
 from ..engine.result import Result
 from ..engine.xla import cached_jit
 
@@ -18,10 +17,19 @@ _PROBES = 64
 _EARLY = 1000  # evaluations. A later checkpoint may be small only because the run has converged.
 
 
-def _at_random_points(model: Model, key: Array) -> Array:
+def _objective(model: Model, unit: Array, key: Array | None) -> Array:
     low, high = model.space.box()
-    x = model.space.decode(low + Draws(key, model.dtype).uniform(_PROBES, model.dim) * (high - low))
-    return jax.lax.map(lambda at: model.values(*at).f, (x, jax.random.split(key, _PROBES) if model.noisy else None))
+    return model.values(model.space.decode(low + unit * (high - low)), key).f
+
+
+def _at_random_points(model: Model) -> Iterator[np.ndarray]:
+    """Until one is not tiny. One point at a time compiles fastest, and mostly the first decides."""
+    rng = np.random.default_rng(0)
+    for probe in range(_PROBES):
+        key = run_key(0, probe) if model.noisy else None
+        yield (f := np.asarray(cached_jit(_objective, model, rng.random(model.dim, model.dtype), key)))
+        if largest_finite(f) >= _TINY:
+            return
 
 
 def largest_finite(*values: np.ndarray) -> float:
@@ -39,7 +47,7 @@ def scale(results: Sequence[Result], model: Model | None = None) -> float:
     histories = [result.history for result in results if result.history is not None]
     size = largest_finite(*(result.fun for result in results), *(history.fun for history in histories))
     if size < _TINY and model.function is not None:
-        size = max(size, largest_finite(np.asarray(cached_jit(_at_random_points, model, run_key(0)))))
+        size = max(size, largest_finite(*_at_random_points(model)))
     elif not any(np.min(history.nfev) <= _EARLY for history in histories):
         return 1.0
     return size if 0 < size < _TINY else 1.0
