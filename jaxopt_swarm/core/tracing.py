@@ -83,6 +83,10 @@ class Traced:
         if {"custom_jvp_call", "custom_vjp_call"} & self.primitives.keys() and self.jacobian:
             self.content = self.content, _content(self._differentiate(self.jacobian).jaxpr, Counter())
         self._hash = hash(self.content)
+        # A cached program never needs this. Twins share it, so that JAX batches its parts once for all algorithms.
+        self._rewritten = functools.cache(
+            functools.partial(rewrites.rewrite, jaxpr, rewrites.AT_A_POINT, self.primitives)
+        )
 
     def __hash__(self) -> int:
         return self._hash
@@ -93,7 +97,7 @@ class Traced:
         return (self._forms, self._meshes, self.content) == (other._forms, other._meshes, other.content)
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
-        return _evaluate(self._exact if self._forms is None else self._rewritten, captured, *arguments)
+        return _evaluate(self._exact if self._forms is None else self._rewritten(), captured, *arguments)
 
     def for_cpu(self, own_options: bool = True) -> Traced:
         """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""
@@ -108,10 +112,6 @@ class Traced:
         closed, shapes = jax.make_jaxpr(jax.vmap(at), return_shape=True)(*rows)
         closed = rewrites.rewrite(closed, {name: rewrites.IN_A_BATCH[name] for name in self._forms}, self.primitives)
         return jax.tree.unflatten(jax.tree.structure(shapes), core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows)))
-
-    @functools.cached_property
-    def _rewritten(self) -> Any:  # only once it is called, which a cached program's is not
-        return rewrites.rewrite(self._jaxpr, rewrites.AT_A_POINT, self.primitives)
 
     @functools.cached_property
     def _exact(self) -> Any:
