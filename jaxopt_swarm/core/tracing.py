@@ -17,6 +17,7 @@ from jax.extend import core, linear_util
 
 from . import rewrites
 from .footprint import MARK, Footprint, measure
+from .rolling import rolled
 
 _COSTLY = 20_000  # entries of arrays at a point, which take a few microseconds
 
@@ -66,7 +67,32 @@ def _content(jaxpr: Any, primitives: Counter[str]) -> Hashable:
 
 
 def _evaluate(jaxpr: Any, *arguments: Any) -> list[jax.Array]:
-    return jax.core.eval_jaxpr(jaxpr, [], *jax.tree.leaves(arguments))
+    return jax.core.eval_jaxpr(jaxpr, jaxpr.consts, *jax.tree.leaves(arguments))
+
+
+class _Versions:
+    """What is compiled in a function's place. Each is made when first asked for, which a cached program never does."""
+
+    def __init__(self, jaxpr: Any) -> None:
+        self._written = jaxpr
+
+    @functools.cached_property
+    def rolled(self) -> Any:
+        return rolled(self._written)
+
+    @functools.cached_property
+    def calls(self) -> Counter[str]:
+        _content(self.rolled, calls := Counter[str]())
+        return calls
+
+    @functools.cached_property
+    def plain(self) -> Any:
+        on_cpu = jax.default_backend() == "cpu"
+        return self.rolled if on_cpu else rewrites.rewrite(self.rolled, rewrites.ON_A_GPU, self.calls)
+
+    @functools.cached_property
+    def for_cpu(self) -> Any:
+        return rewrites.rewrite(self.rolled, rewrites.AT_A_POINT, self.calls)
 
 
 class Traced:
@@ -74,6 +100,7 @@ class Traced:
 
     def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
         self._jaxpr = jaxpr
+        self._versions = _Versions(jaxpr)  # twins share them, so that JAX batches their parts once for all algorithms
         self._forms: frozenset[str] | None = None  # on a CPU, the primitives that a batch may compute otherwise
         # Equations that were traced on one mesh of devices run on no other.
         self._meshes = jax.sharding.get_abstract_mesh(), *(var.aval.sharding.mesh for var in jaxpr.invars)
@@ -81,12 +108,8 @@ class Traced:
         self.primitives: Counter[str] = Counter()
         self.content = _content(jaxpr, self.primitives)
         if {"custom_jvp_call", "custom_vjp_call"} & self.primitives.keys() and self.jacobian:
-            self.content = self.content, _content(self._differentiate(self.jacobian).jaxpr, Counter())
+            self.content = self.content, _content(self._differentiate(self.jacobian, jaxpr).jaxpr, Counter())
         self._hash = hash(self.content)
-        # A cached program never needs this. Twins share it, so that JAX batches its parts once for all algorithms.
-        self._rewritten = functools.cache(
-            functools.partial(rewrites.rewrite, jaxpr, rewrites.AT_A_POINT, self.primitives)
-        )
 
     def __hash__(self) -> int:
         return self._hash
@@ -97,7 +120,7 @@ class Traced:
         return (self._forms, self._meshes, self.content) == (other._forms, other._meshes, other.content)
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
-        return _evaluate(self._exact if self._forms is None else self._rewritten(), captured, *arguments)
+        return _evaluate(self._versions.plain if self._forms is None else self._versions.for_cpu, captured, *arguments)
 
     def for_cpu(self, own_options: bool = True) -> Traced:
         """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""
@@ -110,29 +133,25 @@ class Traced:
         if not self._forms:
             return jax.vmap(at)(*rows)
         closed, shapes = jax.make_jaxpr(jax.vmap(at), return_shape=True)(*rows)
-        closed = rewrites.rewrite(closed, {name: rewrites.IN_A_BATCH[name] for name in self._forms}, self.primitives)
+        forms = {name: rewrites.IN_A_BATCH[name] for name in self._forms}
+        closed = rewrites.rewrite(closed, forms, self._versions.calls)
         return jax.tree.unflatten(jax.tree.structure(shapes), core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows)))
-
-    @functools.cached_property
-    def _exact(self) -> Any:
-        on_cpu = jax.default_backend() == "cpu"
-        return self._jaxpr if on_cpu else rewrites.rewrite(self._jaxpr, rewrites.ON_A_GPU, self.primitives)
 
     @functools.cached_property
     def footprint(self) -> Footprint:
         """All zeros if the function is cheap, or calls back to Python and so cannot be measured."""
         least = _COSTLY + 60 * self._example[1].size  # of which the point's own copies are a small part
-        alone = measure(self._jaxpr)  # an upper bound, which spares most functions the trace below
+        alone = measure(self._versions.rolled)  # an upper bound, which spares most functions the trace below
         if alone.shared + MARK * alone.work < least or any("callback" in name for name in self.primitives):
             return Footprint()
         captured, x, args, key = self._example
         x, key = jax.tree.map(lambda a: jax.ShapeDtypeStruct((MARK, *a.shape), a.dtype), (x, key))
-        batched = jax.vmap(functools.partial(_evaluate, self._jaxpr), (None, 0, None, 0))
+        batched = jax.vmap(functools.partial(_evaluate, self._versions.rolled), (None, 0, None, 0))
         cost = measure(jax.make_jaxpr(batched)(captured, x, args, key).jaxpr)
         return cost if cost.work >= least else Footprint()
 
-    def _differentiate(self, mode: Callable[..., Any]) -> Any:
-        return jax.make_jaxpr(mode(lambda *arguments: _evaluate(self._jaxpr, *arguments), argnums=1))(*self._example)
+    def _differentiate(self, mode: Callable[..., Any], jaxpr: Any) -> Any:
+        return jax.make_jaxpr(mode(lambda *arguments: _evaluate(jaxpr, *arguments), argnums=1))(*self._example)
 
     @functools.cached_property
     def jacobian(self) -> Callable[..., Any] | None:
@@ -141,7 +160,7 @@ class Traced:
         wide = self._example[1].size > 2 * outputs + 4
         for mode in (jax.jacrev, jax.jacfwd) if wide else (jax.jacfwd, jax.jacrev):
             try:
-                self._differentiate(mode)
+                self._differentiate(mode, self._versions.rolled)
             except TypeError, ValueError, NotImplementedError:  # a callback, or a loop in reverse mode
                 continue
             return mode

@@ -1,0 +1,41 @@
+"""Python loops in a user's function, rolled up again.
+
+Tracing writes a loop out round by round. Each operation then takes milliseconds to compile, at every place that
+evaluates or differentiates the function, and far longer if the rounds depend on each other. So independent rounds
+become one `vmap` (see `steps`), and dependent ones a `scan` (see `repeats`).
+"""
+
+from typing import Any
+
+import jax
+from jax.extend import core
+
+from .memory import Memory
+from .repeats import with_scans
+from .steps import Steps, with_empties
+
+_LEAST_SAVED = 48  # operations, below which a function stays as it was written
+
+
+def _length(jaxpr: Any) -> int:
+    return len(jaxpr.eqns) + sum(map(_length, core.subjaxprs(jaxpr)))
+
+
+def rolled(jaxpr: Any) -> Any:
+    """The same function in fewer operations, or `jaxpr` itself. Long sums and products can round differently."""
+    if jaxpr.effects or _length(jaxpr) <= _LEAST_SAVED:
+        return jaxpr
+    found = Steps(jaxpr)
+    steps = with_scans(list(found), found.outputs, found.catalogue)
+    if found.operations - sum(step.length for step in steps) < _LEAST_SAVED:
+        return jaxpr
+
+    def function(*inputs: Any) -> list[Any]:
+        memory = Memory(found.catalogue)
+        for source, value in zip(found.inputs, inputs, strict=True):
+            memory.write([source], value)
+        for step in steps:
+            step.run(memory)
+        return with_empties(map(memory.read, found.outputs), jaxpr.outvars)
+
+    return jax.make_jaxpr(function)(*(var.aval for var in jaxpr.invars))

@@ -1,0 +1,126 @@
+"""Values as NumPy arrays of addresses, so that indexing, reshaping and joining them leaves no operation behind.
+
+An address names a source, which is an input or the result of an operation, and a place in it. A large source has one
+address that stands for all of it.
+"""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+SMALL = 64  # entries. Only values of up to this size are batched, or rearranged by a table of addresses.
+SOURCE = 2**32  # an address is its source times this, plus its place
+_WHOLE = SOURCE - 1
+_MOST_LISTED = 2**20  # entries of a source that single ones can be taken from
+
+
+def is_whole(addresses: np.ndarray) -> bool:
+    return addresses.size > 0 and addresses.flat[0] % SOURCE == _WHOLE
+
+
+class Catalogue:
+    """The sources, with their types and kinds. The constants of a dtype are one source."""
+
+    def __init__(self) -> None:
+        self.types: list[Any] = []
+        self.constants: dict[int, list[Any]] = {}
+        self._kinds: list[int] = []
+        self._numbers: dict[Hashable, int] = {}
+        self._pools: dict[np.dtype, int] = {}
+        self._places: dict[tuple[int, bytes], int] = {}
+        self._listed: dict[int, np.ndarray] = {}
+
+    def add(self, aval: Any, kind: Hashable = None) -> int:
+        self.types.append(aval)
+        self._kinds.append(self._numbers.setdefault((kind, aval), len(self._numbers)))
+        return len(self.types) - 1
+
+    def _entries(self, source: int) -> np.ndarray:
+        aval = self.types[source]
+        return np.arange(source * SOURCE, source * SOURCE + aval.size).reshape(aval.shape)
+
+    def addresses(self, source: int) -> np.ndarray:
+        return self._entries(source) if self.types[source].size <= SMALL else np.array(source * SOURCE + _WHOLE)
+
+    def listed(self, addresses: np.ndarray) -> np.ndarray:
+        """With an address for each entry, also of a large source."""
+        if not is_whole(addresses):
+            return addresses
+        if (source := int(addresses) // SOURCE) not in self._listed:
+            self._listed[source] = self._entries(source)
+        return self._listed[source]
+
+    def constant(self, literal: Any) -> np.ndarray:
+        """Equal constants have one address, so a batch that shares one gets a scalar."""
+        value = np.asarray(literal.val, literal.aval.dtype)
+        if value.dtype not in self._pools:
+            self._pools[value.dtype] = self.add(literal.aval, "constant")
+        pool = self.constants.setdefault(source := self._pools[value.dtype], [])
+        place = self._places.setdefault((source, value.tobytes()), len(pool))
+        if place == len(pool):
+            pool.extend(value.flat)
+        return np.arange(source * SOURCE + place, source * SOURCE + place + value.size).reshape(value.shape)
+
+    def known(self, addresses: np.ndarray) -> tuple[Any, ...] | None:
+        """The values, if they are all constants."""
+        places = [divmod(address, SOURCE) for address in addresses.ravel().tolist()]
+        if all(source in self.constants for source, _ in places):
+            return tuple(self.constants[source][place] for source, place in places)
+        return None
+
+    def type_of(self, addresses: np.ndarray) -> Any:
+        """None for an empty value, which has no address to tell its dtype."""
+        if not addresses.size:
+            return None
+        aval = self.types[addresses.flat[0] // SOURCE]
+        return aval.shape if is_whole(addresses) else addresses.shape, aval.dtype
+
+    def kind(self, addresses: np.ndarray) -> Hashable:
+        """A large value is of a kind with itself alone."""
+        if addresses.size > SMALL or is_whole(addresses):
+            return addresses.shape, addresses.tobytes()
+        return addresses.shape, frozenset(self._kinds[address // SOURCE] for address in addresses.ravel().tolist())
+
+
+def _with_one_entry_set(equation: Any, operands: list[np.ndarray], catalogue: Catalogue) -> list[np.ndarray] | None:
+    """`array.at[i, j].set(entry)`, for constants i and j."""
+    shape, index, entry = (atom.aval.shape for atom in equation.invars)
+    axes = equation.params["dimension_numbers"].scatter_dims_to_operand_dims
+    if entry or len(index) != 1 or axes != tuple(range(len(shape))) or not (place := catalogue.known(operands[1])):
+        return None
+    if math.prod(shape) > SMALL**2 or not all(0 <= i < length for i, length in zip(place, shape, strict=True)):
+        return None
+    changed = catalogue.listed(operands[0]).copy()
+    changed[place] = operands[2]
+    return [changed]
+
+
+def moved(equation: Any, operands: list[np.ndarray], catalogue: Catalogue) -> list[np.ndarray] | None:
+    """The addresses of an equation's results, if it only rearranges entries in a way that is cheap to read."""
+    if not operands or not equation.outvars or any(atom.aval.size > _MOST_LISTED for atom in equation.invars):
+        return None
+    shape, how = equation.outvars[0].aval.shape, equation.params
+    small, listed = math.prod(shape) <= SMALL, map(catalogue.listed, operands)
+    scattered = not any(map(is_whole, operands))  # a large value that was put together from small ones
+    match equation.primitive.name:
+        case "squeeze" if scattered:
+            return [operands[0].reshape(shape)]
+        case "reshape" if scattered and how["dimensions"] is None:
+            return [operands[0].reshape(shape)]
+        case "concatenate" if small or (how["dimension"] == 0 and (scattered or len(operands) > 8)):
+            return [np.concatenate(list(listed), how["dimension"])]
+        case "stack" if small or (how["axis"] == 0 and scattered):
+            return [np.stack(operands, how["axis"])]
+        case "unstack" if small:
+            return list(map(np.asarray, np.unstack(next(listed), axis=how["axis"])))
+        case "slice" if small:
+            ranges = zip(how["start_indices"], how["limit_indices"], how["strides"] or [1] * len(shape), strict=True)
+            return [np.asarray(next(listed)[tuple(slice(*along) for along in ranges)])]
+        case "broadcast_in_dim" if small and scattered:
+            added = [axis for axis in range(len(shape)) if axis not in how["broadcast_dimensions"]]
+            return [np.broadcast_to(np.expand_dims(operands[0], added), shape)]
+        case "scatter":
+            return _with_one_entry_set(equation, operands, catalogue)
+    return None

@@ -1,0 +1,133 @@
+"""A function as a list of steps, each of which does all operations of one kind.
+
+Two operations are of one kind if they do the same to operands of the same kinds. Neither can depend on the other.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend import core
+
+from .addresses import SMALL, Catalogue, moved
+from .chains import REDUCTIONS, long_chains
+from .memory import Memory
+
+LEAST_ROUNDS = 8  # fewer cost as much to gather as to compute one by one
+
+
+class Step(NamedTuple):
+    what: Hashable  # equal for equal functions
+    function: Callable[..., Sequence[Any]]
+    operands: list[np.ndarray]  # as addresses
+    results: list[Sequence[int]]  # the sources that each one holds
+    length: int = 1
+
+    def run(self, memory: Memory) -> Sequence[Any]:
+        values = self.function(*map(memory.read, self.operands))
+        for sources, value in zip(self.results, values, strict=True):
+            memory.write(sources, value)
+        return values
+
+
+def with_empties(values: Iterable[Any], atoms: Sequence[Any]) -> list[Any]:
+    pairs = zip(values, atoms, strict=True)
+    return [jnp.zeros(atom.aval.shape, atom.aval.dtype) if value is None else value for value, atom in pairs]
+
+
+def _bind(equation: Any, *operands: Any) -> list[Any]:
+    primitive, values = equation.primitive, with_empties(operands, equation.invars)
+    with equation.ctx.manager:
+        result = primitive.bind(*values, **primitive.get_bind_params(equation.params))
+    return result if primitive.multiple_results else [result]
+
+
+def _may_batch(equation: Any) -> bool:
+    """Not one that calls back, or that would make a large array for all rounds at once."""
+    inner = (each for jaxpr in core.jaxprs_in_params(equation.params) for each in jaxpr.eqns)
+    small = all(var.aval.size <= SMALL for var in equation.outvars)
+    return small and "callback" not in equation.primitive.name and all(map(_may_batch, inner))
+
+
+def _batched(alike: list[Step]) -> Step:
+    columns = list(zip(*(step.operands for step in alike), strict=True))
+    axes = tuple(None if all(np.array_equal(each, column[0]) for each in column) else 0 for column in columns)
+    return Step(
+        (alike[0].what, axes, len(alike)),
+        jax.vmap(alike[0].function, axes, axis_size=len(alike)),
+        [column[0] if axis is None else np.stack(column) for column, axis in zip(columns, axes, strict=True)],
+        [[source for (source,) in column] for column in zip(*(step.results for step in alike), strict=True)],
+    )
+
+
+class Steps:
+    """Iterating gives each step after all those that it reads."""
+
+    def __init__(self, jaxpr: Any) -> None:
+        self.catalogue, self.operations = Catalogue(), 0
+        self._kinds: dict[tuple[Hashable, ...], list[Step]] = defaultdict(list)
+        self._done: dict[Hashable, list[np.ndarray]] = {}
+        self.inputs = [self.catalogue.add(var.aval) for var in jaxpr.invars]
+        self.outputs = self._walk(jaxpr, list(map(self.catalogue.addresses, self.inputs)))
+
+    def __iter__(self) -> Iterator[Step]:
+        for (what, *_), alike in self._kinds.items():
+            yield from alike if what is None or len(alike) < LEAST_ROUNDS else [_batched(alike)]
+
+    def _record(
+        self, what: Hashable, function: Any, operands: list[np.ndarray], types: list[Any], batch: bool = True
+    ) -> list[np.ndarray]:
+        """The addresses of an operation's results. One that was done before is not done again."""
+        what = what, *types
+        same = what, *((addresses.shape, addresses.tobytes()) for addresses in operands)
+        if same not in self._done:
+            kind = what if batch else None, *map(self.catalogue.kind, operands)
+            sources = [self.catalogue.add(aval, (kind, place)) for place, aval in enumerate(types)]
+            self._kinds[kind].append(Step(what, function, operands, [[source] for source in sources]))
+            self._done[same] = list(map(self.catalogue.addresses, sources))
+        return self._done[same]
+
+    def _walk(self, jaxpr: Any, arguments: list[np.ndarray]) -> list[np.ndarray]:
+        known, chains = dict(zip(jaxpr.invars, arguments, strict=True)), long_chains(jaxpr, LEAST_ROUNDS)
+
+        def addresses(atom: Any) -> np.ndarray:
+            return self.catalogue.constant(atom) if isinstance(atom, core.Literal) else known[atom]
+
+        for equation in jaxpr.eqns:
+            if not equation.outvars or (total := equation.outvars[0]) not in chains:
+                results = self._results(equation, list(map(addresses, equation.invars)))
+                known.update(zip(equation.outvars, results, strict=True))
+            elif chains[total]:
+                known[total] = self._total([(name, addresses(atom)) for name, atom in chains[total]], total.aval)
+        return list(map(addresses, jaxpr.outvars))
+
+    def _results(self, equation: Any, operands: list[np.ndarray]) -> list[np.ndarray]:
+        if equation.primitive.name == "jit" and not equation.params["jaxpr"].consts:
+            return self._walk(equation.params["jaxpr"], operands)
+        if (rearranged := moved(equation, operands, self.catalogue)) is not None:
+            return rearranged
+        self.operations += 1
+        what, types = (equation.primitive, equation.ctx, *equation.params.items()), [v.aval for v in equation.outvars]
+        return self._record(what, functools.partial(_bind, equation), operands, types, _may_batch(equation))
+
+    def _total(self, terms: list[tuple[str, np.ndarray]], aval: Any) -> np.ndarray:
+        """Many terms of one kind are reduced at once. Each comes with the name of the primitive that takes it in."""
+
+        def record(function: Callable[..., Any], *operands: np.ndarray, **options: Any) -> np.ndarray:
+            return self._record(function, lambda *values: [function(*values, **options)], list(operands), [aval])[0]
+
+        alike, parts = defaultdict(list), []
+        for name, term in terms:
+            alike[name, self.catalogue.kind(term)].append(np.broadcast_to(term, aval.shape))
+        for (name, _), same in alike.items():
+            reduced = [record(REDUCTIONS[name], np.stack(same), axes=[0])] if len(same) >= LEAST_ROUNDS else same
+            parts += [(name, part) for part in reduced]
+        self.operations += len(terms) - 1
+        return functools.reduce(
+            lambda total, part: record(getattr(lax, part[0]), total, part[1]), parts[1:], parts[0][1]
+        )
