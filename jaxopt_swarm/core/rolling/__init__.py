@@ -21,13 +21,20 @@ def _length(jaxpr: Any) -> int:
     return len(jaxpr.eqns) + sum(map(_length, core.subjaxprs(jaxpr)))
 
 
+def _count(steps: list[Any]) -> int:
+    return sum(step.length for step in steps)
+
+
 def rolled(jaxpr: Any) -> Any:
     """The same function in fewer operations, or `jaxpr` itself. Long sums and products can round differently."""
     if jaxpr.effects or _length(jaxpr) <= _LEAST_SAVED:
         return jaxpr
     found = Steps(jaxpr)
-    steps = with_scans(list(found), found.outputs, found.catalogue)
-    if found.operations - sum(step.length for step in steps) < _LEAST_SAVED:
+    steps = with_scans(list(found.by_kind()), found.outputs, found.catalogue)
+    if _count(steps) > 2 * _LEAST_SAVED:  # kinds that span the rounds of a recurrence can hide that they repeat
+        in_order = with_scans(found.written, found.outputs, found.catalogue)
+        steps = in_order if 2 * _count(in_order) < _count(steps) else steps
+    if _count(steps) + _LEAST_SAVED > found.operations:
         return jaxpr
 
     def function(*inputs: Any) -> list[Any]:
@@ -38,4 +45,5 @@ def rolled(jaxpr: Any) -> Any:
             step.run(memory)
         return with_empties(map(memory.read, found.outputs), jaxpr.outvars)
 
-    return jax.make_jaxpr(function)(*(var.aval for var in jaxpr.invars))
+    shorter = jax.make_jaxpr(function)(*(var.aval for var in jaxpr.invars))
+    return min(jaxpr, shorter, key=_length)  # reading scattered entries can take more than was saved

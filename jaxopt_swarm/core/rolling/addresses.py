@@ -5,7 +5,6 @@ address that stands for all of it.
 """
 
 import math
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -21,20 +20,17 @@ def is_whole(addresses: np.ndarray) -> bool:
 
 
 class Catalogue:
-    """The sources, with their types and kinds. The constants of a dtype are one source."""
+    """The sources, with their types. The constants of a dtype are one source."""
 
     def __init__(self) -> None:
         self.types: list[Any] = []
         self.constants: dict[int, list[Any]] = {}
-        self._kinds: list[int] = []
-        self._numbers: dict[Hashable, int] = {}
         self._pools: dict[np.dtype, int] = {}
         self._places: dict[tuple[int, bytes], int] = {}
         self._listed: dict[int, np.ndarray] = {}
 
-    def add(self, aval: Any, kind: Hashable = None) -> int:
+    def add(self, aval: Any) -> int:
         self.types.append(aval)
-        self._kinds.append(self._numbers.setdefault((kind, aval), len(self._numbers)))
         return len(self.types) - 1
 
     def _entries(self, source: int) -> np.ndarray:
@@ -56,7 +52,7 @@ class Catalogue:
         """Equal constants have one address, so a batch that shares one gets a scalar."""
         value = np.asarray(literal.val, literal.aval.dtype)
         if value.dtype not in self._pools:
-            self._pools[value.dtype] = self.add(literal.aval, "constant")
+            self._pools[value.dtype] = self.add(literal.aval)
         pool = self.constants.setdefault(source := self._pools[value.dtype], [])
         place = self._places.setdefault((source, value.tobytes()), len(pool))
         if place == len(pool):
@@ -71,17 +67,11 @@ class Catalogue:
         return None
 
     def type_of(self, addresses: np.ndarray) -> Any:
-        """None for an empty value, which has no address to tell its dtype."""
+        """The shape and dtype. An empty value has no address to tell the second."""
         if not addresses.size:
-            return None
+            return addresses.shape, None
         aval = self.types[addresses.flat[0] // SOURCE]
         return aval.shape if is_whole(addresses) else addresses.shape, aval.dtype
-
-    def kind(self, addresses: np.ndarray) -> Hashable:
-        """A large value is of a kind with itself alone."""
-        if addresses.size > SMALL or is_whole(addresses):
-            return addresses.shape, addresses.tobytes()
-        return addresses.shape, frozenset(self._kinds[address // SOURCE] for address in addresses.ravel().tolist())
 
 
 def _with_one_entry_set(equation: Any, operands: list[np.ndarray], catalogue: Catalogue) -> list[np.ndarray] | None:

@@ -12,8 +12,8 @@ from .addresses import SOURCE, Catalogue, is_whole
 
 def _picked(array: Any, places: np.ndarray, shape: tuple[int, ...]) -> Any:
     """Entries of the flattened array, in `shape`. A slice is faster than a gather, and so is its derivative."""
-    if isinstance(array, np.ndarray):
-        return array.ravel()[places].reshape(shape)
+    if isinstance(array, np.ndarray):  # of constants
+        return jnp.asarray(array.ravel()[places].reshape(shape))
     if len(places) == array.size and np.array_equal(places, np.arange(array.size)):
         return array if array.shape == shape else array.reshape(shape)
     line, steps = lax.reshape(array, [array.size]), np.unique(np.diff(places))

@@ -66,10 +66,7 @@ def _periods(looks: np.ndarray, start: int, next_alike: list[int]) -> list[tuple
 def with_scans(steps: list[Step], outputs: list[np.ndarray], catalogue: Catalogue) -> list[Step | Scan]:
     """`steps`, with each long stretch of equal rounds as one."""
     numbers: dict[Hashable, int] = {}
-    looks = [
-        numbers.setdefault((step.what, *((each.ndim, catalogue.type_of(each)) for each in step.operands)), len(numbers))
-        for step in steps
-    ]
+    looks = [numbers.setdefault(step.what, len(numbers)) for step in steps]
     beginnings, sequence = defaultdict(list), np.array(looks)
     for number in range(len(steps)):
         beginnings[*looks[number : number + 4]].append(number)

@@ -1,8 +1,10 @@
 """A function as a list of steps, each of which does all operations of one kind.
 
-Two operations are of one kind if they do the same to operands of the same kinds. Neither can depend on the other.
+Two operations are of one kind if they do the same, and their deepest operands are of the same kinds. They are then
+equally deep, so neither depends on the other.
 """
 
+import dataclasses
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -14,7 +16,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from .addresses import SMALL, Catalogue, moved
+from .addresses import SMALL, SOURCE, Catalogue, is_whole, moved
 from .chains import REDUCTIONS, long_chains
 from .memory import Memory
 
@@ -22,7 +24,7 @@ LEAST_ROUNDS = 8  # fewer cost as much to gather as to compute one by one
 
 
 class Step(NamedTuple):
-    what: Hashable  # equal for equal functions
+    what: Hashable  # equal for equal functions of equal types
     function: Callable[..., Sequence[Any]]
     operands: list[np.ndarray]  # as addresses
     results: list[Sequence[int]]  # the sources that each one holds
@@ -65,30 +67,59 @@ def _batched(alike: list[Step]) -> Step:
     )
 
 
+@dataclasses.dataclass(eq=False)
+class _Kind:
+    depth: int = 0  # the longest way to it from the inputs
+    turn: int = 0  # where it comes among the steps
+    may_batch: bool = False
+    members: list[Step] = dataclasses.field(default_factory=list)
+    reads: set[_Kind] = dataclasses.field(default_factory=set)
+
+
 class Steps:
-    """Iterating gives each step after all those that it reads."""
+    """`written` has a step for each operation, in the function's own order."""
 
     def __init__(self, jaxpr: Any) -> None:
         self.catalogue, self.operations = Catalogue(), 0
-        self._kinds: dict[tuple[Hashable, ...], list[Step]] = defaultdict(list)
-        self._done: dict[Hashable, list[np.ndarray]] = {}
         self.inputs = [self.catalogue.add(var.aval) for var in jaxpr.invars]
+        self.written: list[Step] = []
+        self._kinds: dict[Hashable, _Kind] = {}
+        self._kind_of, self._constant = dict.fromkeys(self.inputs, _Kind()), _Kind()
+        self._done: dict[Hashable, list[np.ndarray]] = {}
         self.outputs = self._walk(jaxpr, list(map(self.catalogue.addresses, self.inputs)))
 
-    def __iter__(self) -> Iterator[Step]:
-        for (what, *_), alike in self._kinds.items():
-            yield from alike if what is None or len(alike) < LEAST_ROUNDS else [_batched(alike)]
+    def by_kind(self) -> Iterator[Step]:
+        """Each after all those that it reads, and otherwise in the order as written."""
+        for kind in sorted(self._kinds.values(), key=lambda kind: -kind.depth):
+            for earlier in kind.reads:
+                earlier.turn = min(earlier.turn, kind.turn)
+        for kind in sorted(self._kinds.values(), key=lambda kind: (kind.turn, kind.depth)):
+            yield from (
+                [_batched(kind.members)] if kind.may_batch and len(kind.members) >= LEAST_ROUNDS else kind.members
+            )
+
+    def _read(self, operands: list[np.ndarray]) -> tuple[set[_Kind], frozenset[_Kind]]:
+        """The kinds that wrote these operands, and the deepest of them."""
+        sources = {address // SOURCE for addresses in operands for address in addresses.ravel().tolist()}
+        kinds = {self._kind_of.get(source, self._constant) for source in sources} or {self._constant}
+        depth = max(kind.depth for kind in kinds)
+        return kinds, frozenset(kind for kind in kinds if kind.depth == depth)
 
     def _record(
-        self, what: Hashable, function: Any, operands: list[np.ndarray], types: list[Any], batch: bool = True
+        self, what: Hashable, function: Any, operands: list[np.ndarray], types: list[Any], may_batch: bool = True
     ) -> list[np.ndarray]:
         """The addresses of an operation's results. One that was done before is not done again."""
-        what = what, *types
-        same = what, *((addresses.shape, addresses.tobytes()) for addresses in operands)
-        if same not in self._done:
-            kind = what if batch else None, *map(self.catalogue.kind, operands)
-            sources = [self.catalogue.add(aval, (kind, place)) for place, aval in enumerate(types)]
-            self._kinds[kind].append(Step(what, function, operands, [[source] for source in sources]))
+        what = what, *types, *((each.ndim, self.catalogue.type_of(each)) for each in operands)
+        if (same := (what, *(each.tobytes() for each in operands))) not in self._done:
+            reads, deepest = self._read(operands)
+            shared = tuple(each.tobytes() for each in operands if each.size > SMALL or is_whole(each))
+            fresh = _Kind(next(iter(deepest)).depth + 1, len(self._kinds), may_batch)
+            kind = self._kinds.setdefault(((what, shared) if may_batch else None, deepest), fresh)
+            sources = list(map(self.catalogue.add, types))
+            self.written.append(Step(what, function, operands, [[source] for source in sources]))
+            kind.members.append(self.written[-1])
+            kind.reads |= reads
+            self._kind_of |= dict.fromkeys(sources, kind)
             self._done[same] = list(map(self.catalogue.addresses, sources))
         return self._done[same]
 
@@ -123,7 +154,7 @@ class Steps:
 
         alike, parts = defaultdict(list), []
         for name, term in terms:
-            alike[name, self.catalogue.kind(term)].append(np.broadcast_to(term, aval.shape))
+            alike[name, self._read([term])[1]].append(np.broadcast_to(term, aval.shape))
         for (name, _), same in alike.items():
             reduced = [record(REDUCTIONS[name], np.stack(same), axes=[0])] if len(same) >= LEAST_ROUNDS else same
             parts += [(name, part) for part in reduced]
