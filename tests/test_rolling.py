@@ -39,11 +39,15 @@ def interleaved(x, xp):
 
 
 def nested_sums(x, xp):
-    return xp.stack([sum(ROWS[i, j] * x[j] for j in range(N)) ** 2 - sum(x[: i + 1]) for i in range(N)])
+    return xp.stack([sum(ROWS[i, j] * x[j] for j in range(N)) ** 2 - x[i] for i in range(N)])
+
+
+def growing_sums(x, xp):
+    return sum(sum(v - 0.1 for v in x[: i + 1]) ** 2 for i in range(N))
 
 
 def partial_totals(x, xp):
-    totals = list(itertools.accumulate(xp.sin(xp.exp(v) * 3 - v) ** 3 * 2 + 1 for v in x))
+    totals = list(itertools.accumulate(xp.sin(xp.exp(v) * 3 - v) ** 3 * 2 + 1 for v in xp.tile(x, 2)))
     return sum(total**2 for total in totals), totals[N // 2]
 
 
@@ -120,8 +124,8 @@ def two_phases(x, xp):
 
 
 LOOPS = [
-    rosenbrock, running_totals, distances, interleaved, nested_sums, partial_totals, captured_rows, entry_by_entry,
-    own_derivatives, integers, controller, delayed, vector_state, heat, loop_in_a_loop, two_phases,
+    rosenbrock, running_totals, distances, interleaved, nested_sums, growing_sums, partial_totals, captured_rows,
+    entry_by_entry, own_derivatives, integers, controller, delayed, vector_state, heat, loop_in_a_loop, two_phases,
 ]  # fmt: skip
 
 
@@ -153,7 +157,7 @@ def random_loop(seed):
         rng, lists = np.random.default_rng(seed), [list(x)]
         operations = np.add, np.subtract, np.multiply, np.maximum, np.hypot
         for _ in range(5):
-            rounds = rng.choice([3, 9, 20])
+            rounds = rng.choice([3, 9, 40])
             column = [xp.asarray(c) for c in rng.normal(size=rounds).round(1)]
             for operation in rng.choice(operations, 3):
                 pool = lists[rng.integers(len(lists))] + lists[rng.integers(len(lists))] * rng.integers(2)
@@ -171,7 +175,7 @@ def random_recurrence(seed):
 
     def function(x, xp):
         rng = np.random.default_rng(seed)
-        width, rounds = rng.choice([1, 2, 3, 10]), rng.integers(25, 60)
+        width, rounds = rng.choice([1, 2, 3]), rng.integers(60, 90)
         path = [[x[i] * (k + 1) for i in range(width)] for k in range(4)]
         for step in range(rounds):
             if step == 0 or rng.random() < 0.02:

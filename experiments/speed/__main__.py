@@ -19,6 +19,7 @@ from . import cuda, ours, peers
 from .accelerator import at_scale, each_at_scale
 from .cases import EVOSAX, EVOSAX_PSO, HEADLINE, Case, fresh, grid
 from .heavy import blocks, workers
+from .loops import loops
 from .objectives import OBJECTIVES
 
 COSTLY = [Case(name, 50, 200) for name in OBJECTIVES]
@@ -173,7 +174,7 @@ def kernels(page: Page, quick: bool) -> None:
 
 
 def main() -> None:
-    in_order = [headline, against_evosax, objectives, forms, blocks, algorithms, interfaces, workers]
+    in_order = [headline, against_evosax, objectives, forms, blocks, loops, algorithms, interfaces, workers]
     in_order += [at_scale, each_at_scale, kernels]
     parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)

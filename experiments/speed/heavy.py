@@ -56,7 +56,7 @@ def workers(page: Page, quick: bool) -> None:
     """Whole warm calls, with the start of their workers."""
     rows = []
     for name, runs in [] if quick else [("SciPy", 1), ("DE", 1), ("Auto", 1), ("Auto", cores()), ("SABO", cores())]:
-        case = Case("simulator", runs, 60 // runs)
+        case = Case("simulator", runs, max(60 // runs, 4))
         (one,), (many,) = (fresh(functools.partial(_simulated, count), name, case) for count in (1, cores()))
         rows.append([name, runs, *(f"{t['ns'] / 1e6:.2f}" for t in (one, many)), f"{one['ns'] / many['ns']:.1f}x"])
     if rows:

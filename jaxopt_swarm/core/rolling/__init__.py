@@ -14,7 +14,7 @@ from .memory import Memory
 from .repeats import with_scans
 from .steps import Steps, with_empties
 
-_LEAST_SAVED = 48  # operations, below which a function stays as it was written
+_FEW = 100  # operations, which compile soon enough as they are
 
 
 def _length(jaxpr: Any) -> int:
@@ -25,16 +25,20 @@ def _count(steps: list[Any]) -> int:
     return sum(step.length for step in steps)
 
 
+def _pays(before: int, after: int) -> bool:
+    return 2 * after < before or before - after > 3 * _FEW
+
+
 def rolled(jaxpr: Any) -> Any:
-    """The same function in fewer operations, or `jaxpr` itself. Long sums and products can round differently."""
-    if jaxpr.effects or _length(jaxpr) <= _LEAST_SAVED:
+    """The same function in far fewer operations, or `jaxpr` itself. Long sums and products can round differently."""
+    if jaxpr.effects or _length(jaxpr) <= _FEW:
         return jaxpr
     found = Steps(jaxpr)
     steps = with_scans(list(found.by_kind()), found.outputs, found.catalogue)
-    if _count(steps) > 2 * _LEAST_SAVED:  # kinds that span the rounds of a recurrence can hide that they repeat
+    if _count(steps) > _FEW:  # kinds that span the rounds of a recurrence can hide that they repeat
         in_order = with_scans(found.written, found.outputs, found.catalogue)
         steps = in_order if 2 * _count(in_order) < _count(steps) else steps
-    if _count(steps) + _LEAST_SAVED > found.operations:
+    if not _pays(found.operations, _count(steps)):
         return jaxpr
 
     def function(*inputs: Any) -> list[Any]:
@@ -46,4 +50,4 @@ def rolled(jaxpr: Any) -> Any:
         return with_empties(map(memory.read, found.outputs), jaxpr.outvars)
 
     shorter = jax.make_jaxpr(function)(*(var.aval for var in jaxpr.invars))
-    return min(jaxpr, shorter, key=_length)  # reading scattered entries can take more than was saved
+    return shorter if _pays(_length(jaxpr), _length(shorter)) else jaxpr  # reading scattered entries adds some

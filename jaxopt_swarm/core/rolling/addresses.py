@@ -12,7 +12,7 @@ import numpy as np
 SMALL = 64  # entries. Only values of up to this size are batched, or rearranged by a table of addresses.
 SOURCE = 2**32  # an address is its source times this, plus its place
 _WHOLE = SOURCE - 1
-_MOST_LISTED = 2**20  # entries of a source that single ones can be taken from
+_MOST_LISTED = SMALL**2  # entries of a large source that gets an address for each
 
 
 def is_whole(addresses: np.ndarray) -> bool:
@@ -27,7 +27,6 @@ class Catalogue:
         self.constants: dict[int, list[Any]] = {}
         self._pools: dict[np.dtype, int] = {}
         self._places: dict[tuple[int, bytes], int] = {}
-        self._listed: dict[int, np.ndarray] = {}
 
     def add(self, aval: Any) -> int:
         self.types.append(aval)
@@ -42,11 +41,7 @@ class Catalogue:
 
     def listed(self, addresses: np.ndarray) -> np.ndarray:
         """With an address for each entry, also of a large source."""
-        if not is_whole(addresses):
-            return addresses
-        if (source := int(addresses) // SOURCE) not in self._listed:
-            self._listed[source] = self._entries(source)
-        return self._listed[source]
+        return self._entries(int(addresses) // SOURCE) if is_whole(addresses) else addresses
 
     def constant(self, literal: Any) -> np.ndarray:
         """Equal constants have one address, so a batch that shares one gets a scalar."""
@@ -80,34 +75,43 @@ def _with_one_entry_set(equation: Any, operands: list[np.ndarray], catalogue: Ca
     axes = equation.params["dimension_numbers"].scatter_dims_to_operand_dims
     if entry or len(index) != 1 or axes != tuple(range(len(shape))) or not (place := catalogue.known(operands[1])):
         return None
-    if math.prod(shape) > SMALL**2 or not all(0 <= i < length for i, length in zip(place, shape, strict=True)):
+    if math.prod(shape) > _MOST_LISTED or not all(0 <= i < length for i, length in zip(place, shape, strict=True)):
         return None
     changed = catalogue.listed(operands[0]).copy()
     changed[place] = operands[2]
     return [changed]
 
 
+def _sliced(equation: Any, addresses: np.ndarray) -> np.ndarray:
+    shape, how = equation.invars[0].aval.shape, equation.params
+    ends = zip(how["start_indices"], how["limit_indices"], how["strides"] or [1] * len(shape), strict=True)
+    index = np.ix_(*(range(*along) for along in ends))
+    return np.asarray(
+        addresses - _WHOLE + np.ravel_multi_index(index, shape) if is_whole(addresses) else addresses[index]
+    )
+
+
 def moved(equation: Any, operands: list[np.ndarray], catalogue: Catalogue) -> list[np.ndarray] | None:
     """The addresses of an equation's results, if it only rearranges entries in a way that is cheap to read."""
-    if not operands or not equation.outvars or any(atom.aval.size > _MOST_LISTED for atom in equation.invars):
+    if not operands or not equation.outvars or any(atom.aval.size >= SOURCE // 2 for atom in equation.invars):
         return None
     shape, how = equation.outvars[0].aval.shape, equation.params
     small, listed = math.prod(shape) <= SMALL, map(catalogue.listed, operands)
     scattered = not any(map(is_whole, operands))  # a large value that was put together from small ones
+    many = len(operands) > 8 and all(atom.aval.size <= _MOST_LISTED for atom in equation.invars)
     match equation.primitive.name:
         case "squeeze" if scattered:
             return [operands[0].reshape(shape)]
         case "reshape" if scattered and how["dimensions"] is None:
             return [operands[0].reshape(shape)]
-        case "concatenate" if small or (how["dimension"] == 0 and (scattered or len(operands) > 8)):
+        case "concatenate" if small or (how["dimension"] == 0 and (scattered or many)):
             return [np.concatenate(list(listed), how["dimension"])]
         case "stack" if small or (how["axis"] == 0 and scattered):
             return [np.stack(operands, how["axis"])]
         case "unstack" if small:
             return list(map(np.asarray, np.unstack(next(listed), axis=how["axis"])))
         case "slice" if small:
-            ranges = zip(how["start_indices"], how["limit_indices"], how["strides"] or [1] * len(shape), strict=True)
-            return [np.asarray(next(listed)[tuple(slice(*along) for along in ranges)])]
+            return [_sliced(equation, operands[0])]
         case "broadcast_in_dim" if small and scattered:
             added = [axis for axis in range(len(shape)) if axis not in how["broadcast_dimensions"]]
             return [np.broadcast_to(np.expand_dims(operands[0], added), shape)]

@@ -10,7 +10,7 @@ from .addresses import SOURCE, Catalogue
 from .scans import Scan, tables
 from .steps import LEAST_ROUNDS, Step
 
-_LEAST_STEPS = 64  # in all rounds. Fewer run faster as they are, and compile soon enough.
+_LEAST_STEPS = 32  # in all rounds. Fewer run faster as they are, and compile soon enough.
 _TRIED_PERIODS = 4  # steps can look alike more often than they are wired alike
 
 

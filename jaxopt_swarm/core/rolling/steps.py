@@ -86,6 +86,7 @@ class Steps:
         self._kinds: dict[Hashable, _Kind] = {}
         self._kind_of, self._constant = dict.fromkeys(self.inputs, _Kind()), _Kind()
         self._done: dict[Hashable, list[np.ndarray]] = {}
+        self._totals: dict[Hashable, np.ndarray] = {}
         self.outputs = self._walk(jaxpr, list(map(self.catalogue.addresses, self.inputs)))
 
     def by_kind(self) -> Iterator[Step]:
@@ -152,13 +153,18 @@ class Steps:
         def record(function: Callable[..., Any], *operands: np.ndarray, **options: Any) -> np.ndarray:
             return self._record(function, lambda *values: [function(*values, **options)], list(operands), [aval])[0]
 
-        alike, parts = defaultdict(list), []
+        self.operations += len(terms) - 1
+        same = aval, *((name, term.shape, term.tobytes()) for name, term in terms)
+        if same[:-1] in self._totals:  # ever longer sums of the same terms take linear time
+            terms = [(terms[0][0], self._totals[same[:-1]]), terms[-1]]
+        alike = defaultdict(list)
         for name, term in terms:
             alike[name, self._read([term])[1]].append(np.broadcast_to(term, aval.shape))
-        for (name, _), same in alike.items():
-            reduced = [record(REDUCTIONS[name], np.stack(same), axes=[0])] if len(same) >= LEAST_ROUNDS else same
-            parts += [(name, part) for part in reduced]
-        self.operations += len(terms) - 1
-        return functools.reduce(
-            lambda total, part: record(getattr(lax, part[0]), total, part[1]), parts[1:], parts[0][1]
+        (_, total), *rest = (
+            (name, part)
+            for (name, _), group in alike.items()
+            for part in ([record(REDUCTIONS[name], np.stack(group), axes=[0])] if len(group) >= LEAST_ROUNDS else group)
         )
+        for name, part in rest:
+            total = record(getattr(lax, name), total, part)
+        return self._totals.setdefault(same, total)
