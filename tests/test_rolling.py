@@ -226,6 +226,23 @@ def test_derivatives_are_those_of_the_loop(loop):
     assert slope == pytest.approx((above - below) / 2e-6, rel=1e-6)
 
 
+def test_rules_and_branches_are_compared_by_what_they_do():
+    def steeper(factor):
+        same = jax.custom_jvp(lambda v: v)
+        same.defjvp(lambda v, change: (v[0], factor * change[0]))
+        return same
+
+    def function(x):
+        return sum(
+            jax.lax.cond(v > 0, lambda v, i=i: v * (i % 2), jnp.negative, steeper(i % 3)(v)) for i, v in enumerate(x)
+        )
+
+    x, i = np.tile(X, 3), np.arange(3 * N)
+    written, short, _ = both(function, x)
+    assert len(short.eqns) < len(written.eqns) / 2
+    np.testing.assert_allclose(jax.grad(lambda x: evaluated(short, x)[0])(x), i % 3 * np.where(x > 0, i % 2, -1))
+
+
 def test_short_loops_and_effects_stay_as_written():
     def printing(x):
         jax.debug.print("{}", x[0])

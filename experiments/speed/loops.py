@@ -27,8 +27,8 @@ def spacing(x: Array) -> list[Array]:
     return [1 - jnp.hypot(*(a - b)) for a, b in itertools.combinations(x.reshape(-1, 2), 2)]
 
 
-def epidemic(x: Array) -> Any:
-    susceptible, infected, misfit = 1 - x[2], x[2], 0.0
+def epidemic(x: Array) -> Array:
+    susceptible, infected, misfit = 1 - x[2], x[2], jnp.zeros(())
     for seen in _INFECTED:
         new = x[0] * susceptible * infected
         susceptible, infected = susceptible - new, infected + new - x[1] * infected

@@ -6,64 +6,20 @@ changed captured value cannot give a stale answer, and no cache keeps the functi
 
 import copy
 import functools
-import hashlib
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend import core, linear_util
+from jax.extend import core
 
 from . import rewrites
+from .content import content
 from .footprint import MARK, Footprint, measure
 from .rolling import rolled
 
 _COSTLY = 20_000  # entries of arrays at a point, which take a few microseconds
-
-
-def _digest(value: Any) -> Hashable:
-    if isinstance(value, jax.core.Tracer):
-        return id(value)
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
-        value = jax.random.key_data(value)
-    array = np.asarray(value)
-    data = array.tobytes()
-    return array.dtype.name, array.shape, data if len(data) <= 16 else hashlib.sha256(data).digest()
-
-
-def _parameter(value: Any, primitives: Counter[str]) -> Hashable:
-    if isinstance(value, core.ClosedJaxpr):
-        return _content(value.jaxpr, primitives), tuple(map(_digest, value.consts))
-    if isinstance(value, core.Jaxpr):
-        return _content(value, primitives)
-    if isinstance(value, tuple | list):
-        return tuple(_parameter(item, primitives) for item in value)
-    return value if isinstance(value, Hashable) else repr(value)
-
-
-def _content(jaxpr: Any, primitives: Counter[str]) -> Hashable:
-    """Everything that decides what `jaxpr` computes. Counts the primitives met in `primitives`."""
-    numbers: dict[Any, int] = {}
-
-    def name(atom: Any) -> Hashable:
-        if isinstance(atom, core.Literal):
-            return atom.aval.str_short(), _digest(atom.val)
-        return numbers.setdefault(atom, len(numbers))
-
-    parts: list[Hashable] = [(name(var), var.aval.str_short()) for var in (*jaxpr.constvars, *jaxpr.invars)]
-    for equation in jaxpr.eqns:
-        primitives[equation.primitive.name] += 1
-        rule = equation.primitive.name.startswith("custom_")
-        parameters = tuple(
-            (key, _parameter(value, primitives))
-            for key, value in sorted(equation.params.items())
-            # Derivative rules are new objects in every trace. `Traced` compares their effect instead.
-            if not (rule and (callable(value) or isinstance(value, linear_util.WrappedFun)))
-        )
-        atoms = tuple(map(name, (*equation.invars, *equation.outvars)))
-        parts.append((equation.primitive.name, parameters, atoms))
-    return (*parts, *map(name, jaxpr.outvars))
 
 
 def _evaluate(jaxpr: Any, *arguments: Any) -> list[jax.Array]:
@@ -82,7 +38,7 @@ class _Versions:
 
     @functools.cached_property
     def calls(self) -> Counter[str]:
-        _content(self.rolled, calls := Counter[str]())
+        content(self.rolled, calls := Counter[str]())
         return calls
 
     @functools.cached_property
@@ -106,9 +62,9 @@ class Traced:
         self._meshes = jax.sharding.get_abstract_mesh(), *(var.aval.sharding.mesh for var in jaxpr.invars)
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
         self.primitives: Counter[str] = Counter()
-        self.content = _content(jaxpr, self.primitives)
+        self.content = content(jaxpr, self.primitives)
         if {"custom_jvp_call", "custom_vjp_call"} & self.primitives.keys() and self.jacobian:
-            self.content = self.content, _content(self._differentiate(self.jacobian, jaxpr).jaxpr, Counter())
+            self.content = self.content, content(self._differentiate(self.jacobian, jaxpr).jaxpr, Counter())
         self._hash = hash(self.content)
 
     def __hash__(self) -> int:

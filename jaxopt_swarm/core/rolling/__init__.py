@@ -10,9 +10,10 @@ from typing import Any
 import jax
 from jax.extend import core
 
+from .equations import with_empties
 from .memory import Memory
 from .repeats import with_scans
-from .steps import Steps, with_empties
+from .steps import Steps
 
 _FEW = 100  # operations, which compile soon enough as they are
 

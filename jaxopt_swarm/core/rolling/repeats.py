@@ -8,9 +8,8 @@ import numpy as np
 
 from .addresses import SOURCE, Catalogue
 from .scans import Scan, tables
-from .steps import LEAST_ROUNDS, Step
+from .steps import LEAST_ROUNDS, LEAST_STEPS, Step
 
-_LEAST_STEPS = 32  # in all rounds. Fewer run faster as they are, and compile soon enough.
 _TRIED_PERIODS = 4  # steps can look alike more often than they are wired alike
 
 
@@ -57,7 +56,7 @@ def _periods(looks: np.ndarray, start: int, next_alike: list[int]) -> list[tuple
             break
         if np.array_equal(looks[start:later], looks[later : later + period]):
             length = period + int(np.append(looks[later:] != looks[start:-period], True).argmax())
-            if length >= max(period * LEAST_ROUNDS, _LEAST_STEPS):
+            if length >= max(period * LEAST_ROUNDS, LEAST_STEPS):
                 found.append((length, period))
     found.sort(key=lambda pair: -pair[0])
     return [(period, length // period) for length, period in found[:_TRIED_PERIODS]]

@@ -7,20 +7,21 @@ equally deep, so neither depends on the other.
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
 
 from .addresses import SMALL, SOURCE, Catalogue, is_whole, moved
 from .chains import REDUCTIONS, long_chains
+from .equations import bind, may_batch, meaning
 from .memory import Memory
 
 LEAST_ROUNDS = 8  # fewer cost as much to gather as to compute one by one
+LEAST_STEPS = 32  # in all rounds of a scan. Fewer run faster as they are, and compile soon enough.
 
 
 class Step(NamedTuple):
@@ -35,25 +36,6 @@ class Step(NamedTuple):
         for sources, value in zip(self.results, values, strict=True):
             memory.write(sources, value)
         return values
-
-
-def with_empties(values: Iterable[Any], atoms: Sequence[Any]) -> list[Any]:
-    pairs = zip(values, atoms, strict=True)
-    return [jnp.zeros(atom.aval.shape, atom.aval.dtype) if value is None else value for value, atom in pairs]
-
-
-def _bind(equation: Any, *operands: Any) -> list[Any]:
-    primitive, values = equation.primitive, with_empties(operands, equation.invars)
-    with equation.ctx.manager:
-        result = primitive.bind(*values, **primitive.get_bind_params(equation.params))
-    return result if primitive.multiple_results else [result]
-
-
-def _may_batch(equation: Any) -> bool:
-    """Not one that calls back, or that would make a large array for all rounds at once."""
-    inner = (each for jaxpr in core.jaxprs_in_params(equation.params) for each in jaxpr.eqns)
-    small = all(var.aval.size <= SMALL for var in equation.outvars)
-    return small and "callback" not in equation.primitive.name and all(map(_may_batch, inner))
 
 
 def _batched(alike: list[Step]) -> Step:
@@ -71,7 +53,7 @@ def _batched(alike: list[Step]) -> Step:
 class _Kind:
     depth: int = 0  # the longest way to it from the inputs
     turn: int = 0  # where it comes among the steps
-    may_batch: bool = False
+    batchable: bool = False
     members: list[Step] = dataclasses.field(default_factory=list)
     reads: set[_Kind] = dataclasses.field(default_factory=set)
 
@@ -86,6 +68,7 @@ class Steps:
         self._kinds: dict[Hashable, _Kind] = {}
         self._kind_of, self._constant = dict.fromkeys(self.inputs, _Kind()), _Kind()
         self._done: dict[Hashable, list[np.ndarray]] = {}
+        self._meanings: dict[int, tuple[Hashable, bool]] = {}
         self._totals: dict[Hashable, np.ndarray] = {}
         self.outputs = self._walk(jaxpr, list(map(self.catalogue.addresses, self.inputs)))
 
@@ -96,7 +79,7 @@ class Steps:
                 earlier.turn = min(earlier.turn, kind.turn)
         for kind in sorted(self._kinds.values(), key=lambda kind: (kind.turn, kind.depth)):
             yield from (
-                [_batched(kind.members)] if kind.may_batch and len(kind.members) >= LEAST_ROUNDS else kind.members
+                [_batched(kind.members)] if kind.batchable and len(kind.members) >= LEAST_ROUNDS else kind.members
             )
 
     def _read(self, operands: list[np.ndarray]) -> tuple[set[_Kind], frozenset[_Kind]]:
@@ -107,15 +90,15 @@ class Steps:
         return kinds, frozenset(kind for kind in kinds if kind.depth == depth)
 
     def _record(
-        self, what: Hashable, function: Any, operands: list[np.ndarray], types: list[Any], may_batch: bool = True
+        self, what: Hashable, function: Any, operands: list[np.ndarray], types: list[Any], batchable: bool = True
     ) -> list[np.ndarray]:
         """The addresses of an operation's results. One that was done before is not done again."""
         what = what, *types, *((each.ndim, self.catalogue.type_of(each)) for each in operands)
         if (same := (what, *(each.tobytes() for each in operands))) not in self._done:
             reads, deepest = self._read(operands)
             shared = tuple(each.tobytes() for each in operands if each.size > SMALL or is_whole(each))
-            fresh = _Kind(next(iter(deepest)).depth + 1, len(self._kinds), may_batch)
-            kind = self._kinds.setdefault(((what, shared) if may_batch else None, deepest), fresh)
+            fresh = _Kind(next(iter(deepest)).depth + 1, len(self._kinds), batchable)
+            kind = self._kinds.setdefault(((what, shared) if batchable else None, deepest), fresh)
             sources = list(map(self.catalogue.add, types))
             self.written.append(Step(what, function, operands, [[source] for source in sources]))
             kind.members.append(self.written[-1])
@@ -144,8 +127,12 @@ class Steps:
         if (rearranged := moved(equation, operands, self.catalogue)) is not None:
             return rearranged
         self.operations += 1
-        what, types = (equation.primitive, equation.ctx, *equation.params.items()), [v.aval for v in equation.outvars]
-        return self._record(what, functools.partial(_bind, equation), operands, types, _may_batch(equation))
+        if id(equation) not in self._meanings:  # a jitted helper has the same equations at each call
+            self._meanings[id(equation)] = meaning(equation), may_batch(equation)
+        what, batchable = self._meanings[id(equation)]
+        return self._record(
+            what, functools.partial(bind, equation), operands, [v.aval for v in equation.outvars], batchable
+        )
 
     def _total(self, terms: list[tuple[str, np.ndarray]], aval: Any) -> np.ndarray:
         """Many terms of one kind are reduced at once. Each comes with the name of the primitive that takes it in."""
@@ -157,9 +144,10 @@ class Steps:
         same = aval, *((name, term.shape, term.tobytes()) for name, term in terms)
         if same[:-1] in self._totals:  # ever longer sums of the same terms take linear time
             terms = [(terms[0][0], self._totals[same[:-1]]), terms[-1]]
-        alike = defaultdict(list)
-        for name, term in terms:
-            alike[name, self._read([term])[1]].append(np.broadcast_to(term, aval.shape))
+        alike, kinds = defaultdict(list), [self._read([term])[1] for _, term in terms]
+        recurrent = len(set(kinds)) >= LEAST_STEPS  # a scan will leave these terms in one array
+        for (name, term), kind in zip(terms, kinds, strict=True):
+            alike[name, recurrent or kind].append(np.broadcast_to(term, aval.shape))
         (_, total), *rest = (
             (name, part)
             for (name, _), group in alike.items()
