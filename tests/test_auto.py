@@ -76,6 +76,7 @@ def test_many_integers_without_constraints():
     np.testing.assert_array_equal(js.minimize(problem, js.Polish(js.DE(), share=0.9), max_evals=20_000).x[0], best)
 
 
+@pytest.mark.slow
 def test_a_knapsack_against_scipys_exact_solver():
     problem = unseen.knapsack(20, 1)
     result = js.minimize(problem, runs=5, max_evals=10_000)
@@ -129,7 +130,8 @@ def test_many_variables():
     assert js.minimize(problem, max_evals=500_000, target=1e-10).best.fun <= 1e-10
 
 
-@pytest.mark.parametrize("dtype", ["float64", *slow("float32")])
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_many_variables_under_constraints(dtype):
     result = js.minimize(large.dispatch(700), runs=2, max_evals=40_000, dtype=dtype)
     assert result.feasible.all()

@@ -4,10 +4,12 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from tiers import quick
 
 import jaxopt_swarm as js
+from jaxopt_swarm.engine import contract
 
 
 class RandomWalk(js.Algorithm):
@@ -30,12 +32,20 @@ ALGORITHMS = {name: kind() for name, kind in js.algorithms.ALGORITHMS.items()} |
 }
 
 
-@pytest.mark.parametrize("name", quick(ALGORITHMS, but={"prose", "repair"}))
+LIKE_ANOTHER = ["COA", "ED", "SHADE", "GJO", "AOA", "SCSO"]  # in how they step, as MCOA, CAED, LSHADE and GWO do
+
+
+@pytest.mark.parametrize("name", quick(ALGORITHMS, but={"prose", "repair", *LIKE_ANOTHER}))
 def test_promises(name):
     js.check_algorithm(ALGORITHMS[name], "float64")
 
 
-ONLY_TRACED = sorted(ALGORITHMS.keys() - {"PSO", "CMAES"})
+@pytest.mark.parametrize("name", LIKE_ANOTHER)
+def test_promises_on_evaluations(name):
+    contract._check_evaluations(ALGORITHMS[name], np.dtype("float64"), 997)
+
+
+ONLY_TRACED = sorted(ALGORITHMS.keys() - {"PSO"})
 
 
 @pytest.mark.parametrize("name", quick(ALGORITHMS, but=ONLY_TRACED))

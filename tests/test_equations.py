@@ -36,6 +36,7 @@ CASES = {
     "coa": (js.COA(**FLOCK), equations.coa),
     "mcoa": (js.MCOA(**FLOCK), functools.partial(equations.coa, shrink=True)),
 }
+SPARED = dict.fromkeys([*CASES, "shade", "lshade", "deviating"]).keys()
 
 
 def objective(x):
@@ -75,9 +76,7 @@ def test_steps_follow_the_equations(name, drawn):
     assert next(draws, None) is None
 
 
-@pytest.mark.parametrize(
-    "name", quick([*CASES, "shade"], but={"de best", "ed", "caed literal", "coa", "lshade", "deviating"})
-)
+@pytest.mark.parametrize("name", quick(SPARED, but=SPARED - {"pso", "de", "gwo", "cs", "caed", "mcoa", "shade"}))
 def test_spare_coordinates_change_nothing(name):
     """`minimize` rounds five variables up to eight on a CPU, and `init` does not. Levy variates have 7 digits."""
     extra = {"shade": js.SHADE(8), "lshade": js.LSHADE(70), "deviating": js.COA(deviation="uniform", clusters=2)}

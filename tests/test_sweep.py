@@ -149,7 +149,7 @@ def test_success_does_not_depend_on_the_objectives_unit(tmp_path):
 
 
 def test_the_best_run_has_its_outputs_and_multipliers():
-    axes, options = {"population": [4, 20]}, {"runs": 2, "max_evals": 3000}
+    axes, options = {"mutation": [0.1, 0.6]}, {"runs": 2, "max_evals": 3000}
     traced = js.Problem(lambda x: x @ x, [(-2, 2)] * 2, lambda x: 1 - x[0], outputs=lambda x: {"twice": 2 * x[0]})
     black_box = js.Problem.from_python(lambda x: (x @ x, [1 - x[0]], {"twice": 2 * x[0]}), traced.bounds, 1)
     for problem in (traced, black_box):

@@ -242,12 +242,13 @@ class Problem:
         f: Any
         g: Any
         h: Any
-        if box is not None:
+        if model.function is None:
+            assert box is not None
             row = box.function.row(box.names, flat)
             f, g, h = row[0], *np.split(row[1:], [model.signature.g.size])
         else:
             key = (run_key(0) if key is None else key) if self.noisy else None
-            f, g, h = model.values(jnp.asarray(flat, model.dtype), key)
+            f, g, h = model.function.as_written(model.captured, jnp.asarray(flat, model.dtype), model.args, key)
             f = model.signature.sign * f
         traced = checks.is_traced((f, g, h))
         if not traced:

@@ -26,6 +26,10 @@ def _evaluate(jaxpr: Any, *arguments: Any) -> list[jax.Array]:
     return jax.core.eval_jaxpr(jaxpr, jaxpr.consts, *jax.tree.leaves(arguments))
 
 
+def _in_full_precision(jaxpr: Any) -> Any:
+    return jaxpr if jax.default_backend() == "cpu" else rewrites.rewrite(jaxpr, rewrites.ON_A_GPU, Counter())
+
+
 class _Versions:
     """What is compiled in a function's place. Each is made when first asked for, which a cached program never does."""
 
@@ -43,8 +47,7 @@ class _Versions:
 
     @functools.cached_property
     def plain(self) -> Any:
-        on_cpu = jax.default_backend() == "cpu"
-        return self.rolled if on_cpu else rewrites.rewrite(self.rolled, rewrites.ON_A_GPU, self.calls)
+        return _in_full_precision(self.rolled)
 
     @functools.cached_property
     def for_cpu(self) -> Any:
@@ -77,6 +80,10 @@ class Traced:
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
         return _evaluate(self._versions.plain if self._forms is None else self._versions.for_cpu, captured, *arguments)
+
+    def as_written(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
+        """For one call outside a program, which rolling its loops would only delay."""
+        return _evaluate(_in_full_precision(self._jaxpr), captured, *arguments)
 
     def for_cpu(self, own_options: bool = True) -> Traced:
         """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""

@@ -19,7 +19,7 @@ MAX_SLOPES = 25_000_000
 
 
 def _outputs(function: Traced, captured: list[Any], args: Any, tree: Any, x: np.ndarray) -> dict[str, Any]:
-    return tree.unflatten([np.asarray(leaf) for leaf in function(captured, x, args)])
+    return tree.unflatten([np.asarray(leaf) for leaf in function.as_written(captured, x, args)])
 
 
 def _balance(slope: np.ndarray, normals: np.ndarray, at_low: np.ndarray, at_high: np.ndarray) -> tuple[Any, float]:
