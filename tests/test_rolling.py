@@ -29,6 +29,13 @@ def running_totals(x, xp):
     return plus, times, behind
 
 
+def balanced_product(x, xp):
+    product = 1.0
+    for v in x:
+        product = product * xp.exp(40 + v) * (1e-17 / (1 + v**2))  # either kind of factor alone leaves the floats
+    return product
+
+
 def distances(x, xp):
     points = x.reshape(-1, 2)
     return xp.array([xp.linalg.norm(a - b) - 0.1 for a, b in itertools.combinations(points, 2)])
@@ -124,8 +131,9 @@ def two_phases(x, xp):
 
 
 LOOPS = [
-    rosenbrock, running_totals, distances, interleaved, nested_sums, growing_sums, partial_totals, captured_rows,
-    entry_by_entry, own_derivatives, integers, controller, delayed, vector_state, heat, loop_in_a_loop, two_phases,
+    rosenbrock, running_totals, balanced_product, distances, interleaved, nested_sums, growing_sums, partial_totals,
+    captured_rows, entry_by_entry, own_derivatives, integers, controller, delayed, vector_state, heat, loop_in_a_loop,
+    two_phases,
 ]  # fmt: skip
 
 

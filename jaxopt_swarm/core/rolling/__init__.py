@@ -31,7 +31,7 @@ def _pays(before: int, after: int) -> bool:
 
 
 def rolled(jaxpr: Any) -> Any:
-    """The same function in far fewer operations, or `jaxpr` itself. Long sums and products can round differently."""
+    """The same function in far fewer operations, or `jaxpr` itself. Long sums can round differently."""
     if jaxpr.effects or _length(jaxpr) <= _FEW:
         return jaxpr
     found = Steps(jaxpr)

@@ -86,9 +86,9 @@ def _sliced(equation: Any, addresses: np.ndarray) -> np.ndarray:
     shape, how = equation.invars[0].aval.shape, equation.params
     ends = zip(how["start_indices"], how["limit_indices"], how["strides"] or [1] * len(shape), strict=True)
     index = np.ix_(*(range(*along) for along in ends))
-    return np.asarray(
-        addresses - _WHOLE + np.ravel_multi_index(index, shape) if is_whole(addresses) else addresses[index]
-    )
+    if is_whole(addresses):
+        return addresses - _WHOLE + np.ravel_multi_index(index, shape)
+    return np.asarray(addresses[index])
 
 
 def moved(equation: Any, operands: list[np.ndarray], catalogue: Catalogue) -> list[np.ndarray] | None:

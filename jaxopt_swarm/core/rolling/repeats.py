@@ -50,9 +50,8 @@ def _periods(looks: np.ndarray, start: int, next_alike: list[int]) -> list[tuple
     """The periods with which `looks` repeats from `start`, each with its rounds. The longest stretch is first."""
     found, left = list[tuple[int, int]](), len(looks) - start
     for later in next_alike:
-        if (period := later - start) * LEAST_ROUNDS > left or sum(
-            2 * length > left for length, _ in found
-        ) >= _TRIED_PERIODS:
+        period, unbeatable = later - start, sum(2 * length > left for length, _ in found)
+        if period * LEAST_ROUNDS > left or unbeatable >= _TRIED_PERIODS:
             break
         if np.array_equal(looks[start:later], looks[later : later + period]):
             length = period + int(np.append(looks[later:] != looks[start:-period], True).argmax())
@@ -75,13 +74,11 @@ def with_scans(steps: list[Step], outputs: list[np.ndarray], catalogue: Catalogu
         periods = _periods(sequence, start, alike[bisect.bisect(alike, start) :])
         stretches = [(*wiring.steady(start, period, rounds), period) for period, rounds in periods]
         usable = [(first, rounds, period) for first, rounds, period in stretches if rounds >= LEAST_ROUNDS]
-        if usable:
+        if usable:  # the longest, with a charge for the size of its body
             first, rounds, period = max(usable, key=lambda each: (each[1] - LEAST_ROUNDS / 2) * each[2])
             end = first + rounds * period
-            shorter += [
-                *steps[start:first],
-                Scan(steps[first:end], period, wiring.writer - first, wiring.reader >= end, catalogue),
-            ]
+            shorter += steps[start:first]
+            shorter += [Scan(steps[first:end], period, wiring.writer - first, wiring.reader >= end, catalogue)]
         else:  # a later start would find the same stretch
             end = start + max([period * rounds for period, rounds in periods], default=1)
             shorter += steps[start:end]

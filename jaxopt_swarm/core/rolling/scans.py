@@ -46,9 +46,8 @@ class Scan:
         self._stacked: dict[tuple[int, int], list[int]] = {}
         self._final: dict[tuple[int, int], list[int]] = {}
         for place in range(period):
-            for which, sources in enumerate(
-                map(np.array, zip(*(step.results for step in steps[place::period]), strict=True))
-            ):
+            results = zip(*(step.results for step in steps[place::period]), strict=True)
+            for which, sources in enumerate(map(np.array, results)):
                 if wanted[sources[:-1]].any():
                     self._stacked[place, which] = sources.ravel().tolist()
                 elif wanted[sources[-1]].any():

@@ -16,9 +16,9 @@ from jax import lax
 from jax.extend import core
 
 from .addresses import SMALL, SOURCE, Catalogue, is_whole, moved
-from .chains import REDUCTIONS, long_chains
 from .equations import bind, may_batch, meaning
 from .memory import Memory
+from .sums import long_sums
 
 LEAST_ROUNDS = 8  # fewer cost as much to gather as to compute one by one
 LEAST_STEPS = 32  # in all rounds of a scan. Fewer run faster as they are, and compile soon enough.
@@ -29,7 +29,7 @@ class Step(NamedTuple):
     function: Callable[..., Sequence[Any]]
     operands: list[np.ndarray]  # as addresses
     results: list[Sequence[int]]  # the sources that each one holds
-    length: int = 1
+    length: int = 1  # in steps to compile, of which a `Scan` has more
 
     def run(self, memory: Memory) -> Sequence[Any]:
         values = self.function(*map(memory.read, self.operands))
@@ -78,9 +78,8 @@ class Steps:
             for earlier in kind.reads:
                 earlier.turn = min(earlier.turn, kind.turn)
         for kind in sorted(self._kinds.values(), key=lambda kind: (kind.turn, kind.depth)):
-            yield from (
-                [_batched(kind.members)] if kind.batchable and len(kind.members) >= LEAST_ROUNDS else kind.members
-            )
+            many = kind.batchable and len(kind.members) >= LEAST_ROUNDS
+            yield from [_batched(kind.members)] if many else kind.members
 
     def _read(self, operands: list[np.ndarray]) -> tuple[set[_Kind], frozenset[_Kind]]:
         """The kinds that wrote these operands, and the deepest of them."""
@@ -108,17 +107,17 @@ class Steps:
         return self._done[same]
 
     def _walk(self, jaxpr: Any, arguments: list[np.ndarray]) -> list[np.ndarray]:
-        known, chains = dict(zip(jaxpr.invars, arguments, strict=True)), long_chains(jaxpr, LEAST_ROUNDS)
+        known, sums = dict(zip(jaxpr.invars, arguments, strict=True)), long_sums(jaxpr, LEAST_ROUNDS)
 
         def addresses(atom: Any) -> np.ndarray:
             return self.catalogue.constant(atom) if isinstance(atom, core.Literal) else known[atom]
 
         for equation in jaxpr.eqns:
-            if not equation.outvars or (total := equation.outvars[0]) not in chains:
+            if not equation.outvars or (total := equation.outvars[0]) not in sums:
                 results = self._results(equation, list(map(addresses, equation.invars)))
                 known.update(zip(equation.outvars, results, strict=True))
-            elif chains[total]:
-                known[total] = self._total([(name, addresses(atom)) for name, atom in chains[total]], total.aval)
+            elif sums[total]:
+                known[total] = self._total([(sign, addresses(atom)) for sign, atom in sums[total]], total.aval)
         return list(map(addresses, jaxpr.outvars))
 
     def _results(self, equation: Any, operands: list[np.ndarray]) -> list[np.ndarray]:
@@ -129,30 +128,28 @@ class Steps:
         self.operations += 1
         if id(equation) not in self._meanings:  # a jitted helper has the same equations at each call
             self._meanings[id(equation)] = meaning(equation), may_batch(equation)
-        what, batchable = self._meanings[id(equation)]
-        return self._record(
-            what, functools.partial(bind, equation), operands, [v.aval for v in equation.outvars], batchable
-        )
+        (what, batchable), types = self._meanings[id(equation)], [var.aval for var in equation.outvars]
+        return self._record(what, functools.partial(bind, equation), operands, types, batchable)
 
     def _total(self, terms: list[tuple[str, np.ndarray]], aval: Any) -> np.ndarray:
-        """Many terms of one kind are reduced at once. Each comes with the name of the primitive that takes it in."""
+        """Many terms of one kind are reduced at once. Each comes with its sign, "add" or "sub"."""
 
         def record(function: Callable[..., Any], *operands: np.ndarray, **options: Any) -> np.ndarray:
             return self._record(function, lambda *values: [function(*values, **options)], list(operands), [aval])[0]
 
         self.operations += len(terms) - 1
-        same = aval, *((name, term.shape, term.tobytes()) for name, term in terms)
+        same = aval, *((sign, term.shape, term.tobytes()) for sign, term in terms)
         if same[:-1] in self._totals:  # ever longer sums of the same terms take linear time
-            terms = [(terms[0][0], self._totals[same[:-1]]), terms[-1]]
+            terms = [("add", self._totals[same[:-1]]), terms[-1]]
         alike, kinds = defaultdict(list), [self._read([term])[1] for _, term in terms]
         recurrent = len(set(kinds)) >= LEAST_STEPS  # a scan will leave these terms in one array
-        for (name, term), kind in zip(terms, kinds, strict=True):
-            alike[name, recurrent or kind].append(np.broadcast_to(term, aval.shape))
+        for (sign, term), kind in zip(terms, kinds, strict=True):
+            alike[sign, recurrent or kind].append(np.broadcast_to(term, aval.shape))
         (_, total), *rest = (
-            (name, part)
-            for (name, _), group in alike.items()
-            for part in ([record(REDUCTIONS[name], np.stack(group), axes=[0])] if len(group) >= LEAST_ROUNDS else group)
+            (sign, part)
+            for (sign, _), group in alike.items()
+            for part in ([record(lax.reduce_sum, np.stack(group), axes=[0])] if len(group) >= LEAST_ROUNDS else group)
         )
-        for name, part in rest:
-            total = record(getattr(lax, name), total, part)
+        for sign, part in rest:
+            total = record(getattr(lax, sign), total, part)
         return self._totals.setdefault(same, total)
