@@ -256,3 +256,9 @@ def test_rankings_compute_the_papers_penalties():
     fit = js.Fit(jnp.zeros(3), jnp.array([0.1, 0.3, 2.0]))
     early, later, last = (js.Epsilon(power=2).keys(fit, 1.0, t)[0].tolist() for t in (0.0, 0.25, 0.5))
     assert (early, later, last) == ([0, 0, 2], [0, 0.3, 2], [0.1, 0.3, 2])
+
+
+@pytest.mark.parametrize("run", [-1, 1.5, 2**32])
+def test_a_runs_number_is_checked(run):
+    with pytest.raises((ValueError, TypeError), match="run"):
+        js.run_key(0, run)

@@ -28,7 +28,8 @@ def nth_key(words: Any, run: Any) -> Array:
 
 def run_key(seed: int, run: Any = 0) -> Array:
     """The key that `minimize(..., seed=seed)` gives to run number `run`."""
-    return nth_key(seed_words(seed), run)
+    index = run if isinstance(run, Array) else np.uint32(checks.whole("run", run, 0, 2**32 - 1))
+    return nth_key(seed_words(seed), index)
 
 
 def fast_key(key: Any) -> Array:
