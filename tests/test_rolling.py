@@ -116,6 +116,11 @@ def heat(x, xp):
     return u, hottest, kept[9]
 
 
+def scenarios(x, xp):
+    """Independent rounds that are too large to batch."""
+    return sum(xp.sum(xp.exp(shift * xp.tile(x, 3)) - shift) ** 2 for shift in np.linspace(0, 1, 40))
+
+
 def loop_in_a_loop(x, xp):
     u = list(x[:12])
     for _ in range(20):
@@ -133,7 +138,7 @@ def two_phases(x, xp):
 LOOPS = [
     rosenbrock, running_totals, balanced_product, distances, interleaved, nested_sums, growing_sums, partial_totals,
     captured_rows, entry_by_entry, own_derivatives, integers, controller, delayed, vector_state, heat, loop_in_a_loop,
-    two_phases,
+    two_phases, scenarios,
 ]  # fmt: skip
 
 
@@ -251,12 +256,17 @@ def test_rules_and_branches_are_compared_by_what_they_do():
     np.testing.assert_allclose(jax.grad(lambda x: evaluated(short, x)[0])(x), i % 3 * np.where(x > 0, i % 2, -1))
 
 
-def test_short_loops_and_effects_stay_as_written():
+def test_short_loops_effects_and_large_data_stay_as_written():
+    def layers(x):
+        for weights in np.ones((40, 70, 70)):
+            x = jnp.tanh(weights @ x) + 0.1 * x
+        return x
+
     def printing(x):
         jax.debug.print("{}", x[0])
         return rosenbrock(x, jnp)
 
-    for function, n in ((lambda x: rosenbrock(x, jnp), 6), (printing, 50)):
+    for function, n in ((lambda x: rosenbrock(x, jnp), 6), (printing, 50), (layers, 70)):
         written, short, _ = both(function, np.zeros(n))
         assert short is written
 

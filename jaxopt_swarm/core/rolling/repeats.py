@@ -6,19 +6,20 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from .addresses import SOURCE, Catalogue
+from .addresses import SOURCE, Catalogue, is_whole
 from .scans import Scan, tables
 from .steps import LEAST_ROUNDS, LEAST_STEPS, Step
 
+_MOST_STACKED = 2**12  # entries of a round's own array of data. A scan copies these into one at each evaluation.
 _TRIED_PERIODS = 4  # steps can look alike more often than they are wired alike
 
 
 class _Wiring:
     """Which step writes each source and where among its results, and which reads it last."""
 
-    def __init__(self, steps: list[Step], outputs: list[np.ndarray], sources: int) -> None:
-        self.steps = steps
-        self.writer, self.slot, self.reader = np.full((3, sources), -1)
+    def __init__(self, steps: list[Step], outputs: list[np.ndarray], catalogue: Catalogue) -> None:
+        self.steps, self._sizes = steps, np.array([aval.size for aval in catalogue.types])
+        self.writer, self.slot, self.reader = np.full((3, len(self._sizes)), -1)
         for number, step in enumerate(steps):
             written = [source for sources in step.results for source in sources]
             self.writer[written], self.slot[written] = number, range(len(written))
@@ -38,6 +39,8 @@ class _Wiring:
             wire = np.stack([writer - period * np.arange(rounds)[:, None], self.slot[source], place], -1)
             same = (wire == wire[middle]).all(-1)
             moving = same[middle + 1] & (writer[middle] >= start)
+            if is_whole(table) and not moving and np.ptp(source) and self._sizes[source[0]] > _MOST_STACKED:
+                return start, 0
             alike &= same[:, moving].all(1)
             latest = np.maximum(latest, writer[:, ~moving].max(1, initial=-1))
         gaps = np.flatnonzero(~alike)
@@ -68,7 +71,7 @@ def with_scans(steps: list[Step], outputs: list[np.ndarray], catalogue: Catalogu
     beginnings, sequence = defaultdict(list), np.array(looks)
     for number in range(len(steps)):
         beginnings[*looks[number : number + 4]].append(number)
-    wiring, shorter, start = _Wiring(steps, outputs, len(catalogue.types)), list[Step | Scan](), 0
+    wiring, shorter, start = _Wiring(steps, outputs, catalogue), list[Step | Scan](), 0
     while start < len(steps):
         alike = beginnings[*looks[start : start + 4]]
         periods = _periods(sequence, start, alike[bisect.bisect(alike, start) :])

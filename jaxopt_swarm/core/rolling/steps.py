@@ -1,7 +1,7 @@
 """A function as a list of steps, each of which does all operations of one kind.
 
 Two operations are of one kind if they do the same, and their deepest operands are of the same kinds. They are then
-equally deep, so neither depends on the other.
+equally deep, so neither depends on the other. One that must not be batched is of a kind by itself.
 """
 
 import dataclasses
@@ -53,7 +53,6 @@ def _batched(alike: list[Step]) -> Step:
 class _Kind:
     depth: int = 0  # the longest way to it from the inputs
     turn: int = 0  # where it comes among the steps
-    batchable: bool = False
     members: list[Step] = dataclasses.field(default_factory=list)
     reads: set[_Kind] = dataclasses.field(default_factory=set)
 
@@ -78,8 +77,7 @@ class Steps:
             for earlier in kind.reads:
                 earlier.turn = min(earlier.turn, kind.turn)
         for kind in sorted(self._kinds.values(), key=lambda kind: (kind.turn, kind.depth)):
-            many = kind.batchable and len(kind.members) >= LEAST_ROUNDS
-            yield from [_batched(kind.members)] if many else kind.members
+            yield from [_batched(kind.members)] if len(kind.members) >= LEAST_ROUNDS else kind.members
 
     def _read(self, operands: list[np.ndarray]) -> tuple[set[_Kind], frozenset[_Kind]]:
         """The kinds that wrote these operands, and the deepest of them."""
@@ -96,8 +94,8 @@ class Steps:
         if (same := (what, *(each.tobytes() for each in operands))) not in self._done:
             reads, deepest = self._read(operands)
             shared = tuple(each.tobytes() for each in operands if each.size > SMALL or is_whole(each))
-            fresh = _Kind(next(iter(deepest)).depth + 1, len(self._kinds), batchable)
-            kind = self._kinds.setdefault(((what, shared) if batchable else None, deepest), fresh)
+            fresh = _Kind(next(iter(deepest)).depth + 1, len(self._kinds))
+            kind = self._kinds.setdefault((what, shared, deepest) if batchable else fresh, fresh)
             sources = list(map(self.catalogue.add, types))
             self.written.append(Step(what, function, operands, [[source] for source in sources]))
             kind.members.append(self.written[-1])
