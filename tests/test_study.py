@@ -347,6 +347,14 @@ def test_an_objective_that_is_small_only_at_its_optimum_keeps_the_floor():
     assert comparison.runs.place.tolist() == [0] * 12
 
 
+def test_a_black_box_that_converges_before_its_first_checkpoint_is_not_tiny(tmp_path):
+    bowl = js.Problem.from_python(lambda x: ((x - 0.3) ** 2).sum(1), [(-5, 5)] * 2, vectorized=True, optimum=0)
+    plan = small([js.DE(10)], [bowl], max_evals=1000, history=1)
+    assert 0 < plan.run(tmp_path).runs.fun.max() < 1e-8
+    resumed = plan.run(tmp_path)
+    assert (list(resumed.scales.values()), resumed.success().success.tolist()) == ([1], [1])
+
+
 def test_comparison_when_maximising():
     peak = js.Problem(lambda x: 2 - jnp.sum(x**2), [(-5, 5)] * 2, maximize=True, optimum=2, name="peak")
     comparison = js.Study(

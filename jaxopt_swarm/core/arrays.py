@@ -144,3 +144,7 @@ def _inverse(permutation: Array) -> Array:
     if len(permutation) > ALL_PAIRS_LIMIT:
         return index.at[permutation].set(index, unique_indices=True)
     return materialize(holder(filled(permutation, -1), index[:, None]))
+
+
+def largest_finite(*values: np.ndarray) -> float:
+    return max(float(np.max(abs(part), initial=0, where=np.isfinite(part))) for part in values)

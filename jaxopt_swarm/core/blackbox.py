@@ -14,6 +14,7 @@ import numpy as np
 from jax.experimental import io_callback
 from jax.experimental.buffer_callback import buffer_callback
 
+from .arrays import largest_finite
 from .python_function import Cancelled, PythonFunction
 from .ranking import excess
 from .variables import Names
@@ -40,6 +41,7 @@ class BlackBox:
         self.address = Address(np.int32(token := next(_TOKENS) % 2**24))  # exact in float32
         _OPEN[token] = self
         self.error: BaseException | None = None
+        self.first_size: float | None = None  # the largest |f| in the first population of run 0
         self._lock = threading.Lock()  # runs that go side by side share a box
         self._processes: Any = None
         self._outputs: dict[str, Any] = {}
@@ -113,6 +115,8 @@ class BlackBox:
                 rows[:] = np.nan
                 left_out += range(first, end) if isinstance(error, Cancelled) else ()
                 self._fail(error, piece if function.vectorized else piece[0])
+        if self.first_size is None and run == 0:
+            self.first_size = largest_finite(table[:, 0])
         return table, left_out
 
     def _fail(self, error: BaseException, x: np.ndarray) -> None:

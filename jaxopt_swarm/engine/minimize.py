@@ -66,6 +66,7 @@ def describe(problem: Problem, algorithm: Any, seed: int, batch: Batch, run_time
         widths=(problem.space.high - problem.space.low).tolist(),
         compile_time=batch.compile_time,
         run_time=run_time,
+        first_size=None if batch.box is None else batch.box.first_size,
     )
 
 

@@ -57,6 +57,7 @@ class About:
     compile_time: float
     run_time: float
     details: dict[Any, Any] = dataclasses.field(default_factory=dict)
+    first_size: float | None = None  # a black box's largest |f| in the first population
     inspector: Inspector | None = dataclasses.field(default=None, repr=False)
 
     def known(self, x: np.ndarray) -> dict[str, Any]:

@@ -83,6 +83,8 @@ def write(result: Result, path: Path, notes: dict[str, Any]) -> None:
         "about": about and about.__getstate__() | {"details": details},
         "shapes": {name: array.shape[1:] for name, array in arrays.items()},
     }
+    if about:  # beside the fields that every reader of this format version knows
+        notes["first_size"] = notes["about"].pop("first_size", None)
     if isinstance(result, SweepResult):
         notes["sweep"] = {"shape": result.fun.shape[:-1], "axes": result.axes, "target": result.target}
         notes["scale"] = result.scale
@@ -109,7 +111,7 @@ def read(path: Path) -> tuple[Result, dict[str, Any]]:
         history=History(**group("history.")) if group("history.") else None,
         info=group("info."),
         signature=Signature(x, g, h, maximize),
-        about=notes["about"] and About(**notes["about"]),
+        about=notes["about"] and About(**notes["about"], first_size=notes.get("first_size")),
     )
     if rows.about and len(table):
         stored, rows.about.details = rows.about.details, {}

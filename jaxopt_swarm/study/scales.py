@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jax import Array
 
+from ..core.arrays import largest_finite
 from ..core.model import Model
 from ..core.random import run_key
 from ..engine.result import Result
@@ -14,7 +15,7 @@ from ..engine.xla import cached_jit
 
 _TINY = 1e-3
 _PROBES = 64
-_EARLY = 1000  # evaluations. A later checkpoint may be small only because the run has converged.
+_EARLY = 1000  # evaluations. A checkpoint this early stands in for a stored cell's missing `first_size`.
 
 
 def _objective(model: Model, unit: Array, key: Array | None) -> Array:
@@ -32,23 +33,20 @@ def _at_random_points(model: Model) -> Iterator[np.ndarray]:
             return
 
 
-def largest_finite(*values: np.ndarray) -> float:
-    return max(float(np.max(abs(part), initial=0, where=np.isfinite(part))) for part in values)
-
-
 def scale(results: Sequence[Result], model: Model | None = None) -> float:
-    """The largest |f| in the runs and at random points if that is tiny, else 1. A black box gets no extra calls.
+    """The largest |f| in the runs and at random points if that is tiny, else 1.
 
-    Without `model` it takes that of a fresh result. Results from files do not say enough.
+    A black box's random points are its first population. Others need `model`, or a result that is not from a file.
     """
-    fresh = (result.about.inspector.model for result in results if result.about and result.about.inspector)
-    if (model := model or next(fresh, None)) is None:
-        return 1.0
+    abouts = [result.about for result in results if result.about]
+    model = model or next((about.inspector.model for about in abouts if about.inspector), None)
     histories = [result.history for result in results if result.history is not None]
     size = largest_finite(*(result.fun for result in results), *(history.fun for history in histories))
-    if size < _TINY and model.function is not None:
-        size = max(size, largest_finite(*_at_random_points(model)))
-    elif not any(np.min(history.nfev) <= _EARLY for history in histories):
+    if firsts := [about.first_size for about in abouts if about.first_size is not None]:
+        size = max(size, *firsts)
+    elif model is not None and model.function is not None:
+        size = max(size, largest_finite(*_at_random_points(model))) if size < _TINY else size
+    elif model is None or not any(np.min(history.nfev) <= _EARLY for history in histories):
         return 1.0
     return size if 0 < size < _TINY else 1.0
 

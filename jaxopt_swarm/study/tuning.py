@@ -8,13 +8,13 @@ import numpy as np
 
 from ..core import checks
 from ..core.algorithm import Algorithm
+from ..core.arrays import largest_finite
 from ..core.problem import Problem
 from ..core.ranking import Ranking
 from ..engine.display import table
 from ..engine.minimize import minimize
 from ..engine.result import Result
 from .axes import replaced, setting
-from .scales import largest_finite
 from .sweep_result import SweepResult
 from .sweeps import resolve, roots_of, sweep
 
