@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +12,7 @@ from jaxopt_swarm.core import tracing
 
 from ..common import Page
 from . import ours
-from .cases import Case, algorithm, fresh
+from .cases import Case, fresh
 
 _INFECTED = 0.3 * np.exp(-(((np.arange(120) - 50) / 20) ** 2))
 
@@ -46,9 +45,7 @@ PROBLEMS = {
 def _solved(roll: bool, name: str, case: Case) -> dict[str, float]:
     if not roll:
         vars(tracing)["rolled"] = lambda jaxpr: jaxpr
-    options: Any = {"runs": case.runs, "max_evals": case.evaluations}
-    solver = functools.cache(lambda: js.compile_runs(PROBLEMS[case.name](), algorithm(name), **options))
-    return ours.per_evaluation(lambda: solver()(), case)
+    return ours.compiled(name, case, PROBLEMS[case.name]())
 
 
 def loops(page: Page, quick: bool) -> None:

@@ -38,11 +38,11 @@ def per_evaluation(solve: Callable[[], Any], case: Case) -> dict[str, float]:
     return times | {"ns": times["ns"] / last["nfev"], "compile": last["compile"]}
 
 
-def compiled(name: str, case: Case) -> dict[str, float]:
+def compiled(name: str, case: Case, problem: js.Problem | None = None) -> dict[str, float]:
     """Like for like with a peer's compiled function: later calls do not look at the problem again."""
     solver = functools.cache(
         lambda: js.compile_runs(
-            case.problem(), algorithm(name), runs=case.runs, max_evals=case.evaluations, dtype=case.dtype
+            problem or case.problem(), algorithm(name), runs=case.runs, max_evals=case.evaluations, dtype=case.dtype
         )
     )
     return per_evaluation(lambda: solver()(), case)

@@ -66,8 +66,9 @@ class Traced:
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
         self.primitives: Counter[str] = Counter()
         self.content = content(jaxpr, self.primitives)
-        if {"custom_jvp_call", "custom_vjp_call"} & self.primitives.keys() and self.jacobian:
-            self.content = self.content, content(self._differentiate(self.jacobian, jaxpr).jaxpr, Counter())
+        if {"custom_jvp_call", "custom_vjp_call"} & self.primitives.keys():
+            mode, derivative = self._differentiate(jaxpr)
+            self.content = (self.content, content(derivative.jaxpr, Counter())) if mode else self.content
         self._hash = hash(self.content)
 
     def __hash__(self) -> int:
@@ -113,21 +114,21 @@ class Traced:
         cost = measure(jax.make_jaxpr(batched)(captured, x, args, key).jaxpr)
         return cost if cost.work >= least else Footprint()
 
-    def _differentiate(self, mode: Callable[..., Any], jaxpr: Any) -> Any:
-        return jax.make_jaxpr(mode(lambda *arguments: _evaluate(jaxpr, *arguments), argnums=1))(*self._example)
-
-    @functools.cached_property
-    def jacobian(self) -> Callable[..., Any] | None:
-        """The cheaper of `jacfwd` and `jacrev` that works on this function, if either does."""
-        outputs = sum(var.aval.size for var in self._jaxpr.outvars)
+    def _differentiate(self, jaxpr: Any) -> tuple[Callable[..., Any] | None, Any]:
+        """The cheaper of `jacfwd` and `jacrev` that works on `jaxpr`, and what it gives; or two Nones."""
+        outputs = sum(var.aval.size for var in jaxpr.outvars)
         wide = self._example[1].size > 2 * outputs + 4
         for mode in (jax.jacrev, jax.jacfwd) if wide else (jax.jacfwd, jax.jacrev):
             try:
-                self._differentiate(mode, self._versions.rolled)
+                return mode, jax.make_jaxpr(mode(functools.partial(_evaluate, jaxpr), argnums=1))(*self._example)
             except TypeError, ValueError, NotImplementedError:  # a callback, or a loop in reverse mode
                 continue
-            return mode
-        return None
+        return None, None
+
+    @functools.cached_property
+    def jacobian(self) -> Callable[..., Any] | None:
+        """`jacfwd` or `jacrev`, if either works on this function."""
+        return self._differentiate(self._versions.rolled)[0]
 
 
 def _check_indices(jaxpr: Any) -> None:
