@@ -32,6 +32,14 @@ def test_a_sum_equals_numpys_product(formula):
     assert left == 0
 
 
+@pytest.mark.parametrize(("stack", "unit"), [(1, 1j), (200, 1), (200, 1j)])
+def test_stacks_of_small_and_complex_matrices(stack, unit):
+    a, b, c = np.random.default_rng(0).normal(size=(3, stack, 3, 3))
+    value, left = rewritten(jnp.matmul, a + unit * c, b - unit * c)
+    np.testing.assert_allclose(value, (a + unit * c) @ (b - unit * c), atol=1e-12)
+    assert left == 0
+
+
 def test_inside_loops_and_branches():
     @jax.jit
     def turn(matrix, y):
@@ -83,7 +91,7 @@ def test_a_short_sum_is_folded_and_keeps_its_gradient():
 
 def test_a_function_with_nothing_to_rewrite_stays_the_same_object():
     jaxpr = jax.make_jaxpr(lambda x: lax.cond(x[0] > 0, jnp.sum, lambda x: jnp.where(x > 1, x, 0).sum(), x))(np.ones(5))
-    assert rewrites.rewrite(jaxpr, rewrites.AT_A_POINT | rewrites.IN_A_BATCH, Counter()) is jaxpr
+    assert rewrites.rewrite(jaxpr, rewrites.AT_A_POINT + rewrites.IN_A_BATCH, Counter()) is jaxpr
 
 
 def test_without_jit():
@@ -129,10 +137,75 @@ def test_sines_of_special_and_huge_angles():
             np.testing.assert_allclose(batch(x), [np.sin(x), np.cos(x)], rtol=5e-16)
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((1,), 0), ((30,), 0), ((9, 4), 0)])
-def test_a_sort_keeps_ties_in_order_and_nan_last(shape, axis):
-    odd = [0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1.5, -1.5, 2]
-    x = np.random.default_rng(0).choice(odd, (7, *shape))
+ODD = np.array([0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1, -1, 1.5, -1.5, 2])
+
+
+def assert_close(found, true, units):
+    """Within so many units in the last place, with NaN, infinities and the signs of zeros exact."""
+    found = np.asarray(found)
+    true = true.astype(found.dtype)
+    np.testing.assert_array_max_ulp(np.nan_to_num(found, nan=9), np.nan_to_num(true, nan=9), units)
+    np.testing.assert_array_equal(np.isinf(found), np.isinf(true))
+    assert (np.signbit(found) == np.signbit(true))[~np.isnan(true)].all()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_inverse_sines_are_within_five_units_in_the_last_place(dtype):
+    def angles(xp, y, x):
+        return xp.arcsin(y), xp.arccos(y), xp.arctan2(y, x)
+
+    generator = np.random.default_rng(0)
+    small, (odd_y, odd_x) = np.exp(-generator.uniform(0, 40, 20_000)), np.meshgrid(ODD, ODD)
+    y = np.concatenate([generator.uniform(-1, 1, 20_000), small, small - 1, odd_y.ravel()]).astype(dtype)[None]
+    x = np.concatenate([generator.standard_cauchy(60_000), odd_x.ravel()]).astype(dtype)[None]
+    batch, text = in_a_batch(lambda y, x: angles(jnp, y, x), y, x)
+    assert not any(f"hlo.{name}" in text for name in ("asin", "acos"))
+    with np.errstate(invalid="ignore"):
+        for found, true in zip(batch(y, x), angles(np, y.astype(np.longdouble), x), strict=True):
+            assert_close(found, true, 5)
+
+
+def test_half_powers_are_exact_where_they_can_be():
+    exponents, roots = (0.5, 1.5, 2.5, -0.5, -1.5, -2.5), np.arange(1.0, 1000)
+    x = np.concatenate([roots**2, np.exp(np.random.default_rng(0).uniform(-200, 200, 5000)), ODD])[None]
+    batch, text = in_a_batch(lambda x: [x**exponent for exponent in exponents], x)
+    assert "hlo.power" not in text
+    for exponent, found in zip(exponents, batch(x), strict=True):
+        with np.errstate(all="ignore"):
+            assert_close(found, np.power(x.astype(np.longdouble), np.full(x.shape, exponent)), 3)
+        exact = [int(root) ** abs(int(2 * exponent)) for root in roots]
+        assert found[0, : len(roots)].tolist() == [power if exponent > 0 else 1 / power for power in exact]
+    assert "hlo.power" in in_a_batch(lambda x: x**0.6 + x ** x[0], x)[1]
+
+
+@pytest.mark.parametrize(("dtype", "widest"), [(np.complex128, 1e3), (np.complex128, 1e15), (np.complex64, 1e3)])
+def test_complex_exponentials(dtype, widest):
+    real, imaginary = np.random.default_rng(0).uniform(-1, 1, (2, 3, 1000))
+    z = (30 * real + 1j * widest * imaginary).astype(dtype)
+    z[0, :4] = np.inf, -np.inf, 0, complex(1, np.nan)
+    batch, text = in_a_batch(jnp.exp, z)
+    assert "hlo.cosine" in text
+    with np.errstate(invalid="ignore"):
+        (found,), true = batch(z), np.exp(z.astype(np.clongdouble))
+    assert_close(found.real, true.real, 5)
+    assert_close(found.imag, true.imag, 5)
+
+
+@pytest.mark.parametrize(("shape", "k"), [((11,), 11), ((3, 300), 7)])
+def test_the_largest_few_are_those_of_xla(shape, k):
+    x = np.random.default_rng(0).choice(np.append(ODD, np.arange(60)) if k < 11 else ODD, (5, *shape))
+    batch, text = in_a_batch(lambda x: lax.top_k(x, k), x)
+    assert "top_k" not in text.replace("@top_k", "")
+    for found, expected in zip(batch(x), lax.top_k(x, k), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype"),
+    [((1,), 0, float), ((30,), 0, float), ((9, 4), 0, float), ((300, 2), 0, float), ((400,), 0, np.float32)],
+)
+def test_a_sort_keeps_ties_in_order_and_nan_last(shape, axis, dtype):
+    x = np.random.default_rng(0).choice(ODD, (7, *shape)).astype(dtype)
     batch, text = in_a_batch(
         lambda x: (jnp.sort(x, axis), jnp.argsort(x, axis), jnp.argsort(x, axis, descending=True)), x
     )
@@ -140,7 +213,7 @@ def test_a_sort_keeps_ties_in_order_and_nan_last(shape, axis):
     np.testing.assert_array_equal(values, np.sort(x, axis + 1))
     np.testing.assert_array_equal(rising, np.argsort(x, axis + 1, kind="stable"))
     np.testing.assert_array_equal(falling, jnp.argsort(x, axis + 1, descending=True))
-    assert "hlo.sort" not in text
+    assert "TOTALORDER" not in text  # XLA's comparison of floats
 
 
 @pytest.mark.parametrize(("side", "dtype"), [(1, np.float64), (5, np.float64), (16, np.float64), (4, np.float32)])

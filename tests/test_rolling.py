@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import lax
+from jax.experimental.ode import odeint
 
 import jaxopt_swarm as js
 from jaxopt_swarm.core.rolling import rolled
@@ -254,6 +256,44 @@ def test_rules_and_branches_are_compared_by_what_they_do():
     written, short, _ = both(function, x)
     assert len(short.eqns) < len(written.eqns) / 2
     np.testing.assert_allclose(jax.grad(lambda x: evaluated(short, x)[0])(x), i % 3 * np.where(x > 0, i % 2, -1))
+
+
+def rod(u, rates, xp=jnp):
+    inner = (b + 0.1 * rates[i % 5] * (a - 2 * b + c) for i, (a, b, c) in enumerate(zip(u, u[1:], u[2:], strict=False)))
+    return xp.stack([u[0], *inner, u[-1]])
+
+
+def thrice(step, x):
+    return step(step(step(x, x[:5]), x[:5]), x[:5])
+
+
+BODIES = {
+    "scan": lambda x: lax.scan(lambda u, _: (rod(u, x[:5]), None), x, length=3)[0],
+    "while": lambda x: lax.while_loop(lambda c: c[0] < 3, lambda c: (c[0] + 1, rod(c[1], x[:5])), (0, x))[1],
+    "cond": lambda x: lax.cond(x[0] < 9, lambda: thrice(rod, x), lambda: -x),
+    "checkpoint": lambda x: thrice(jax.checkpoint(rod), x),
+    "jit with its own data": lambda x: thrice(jax.jit(lambda u, rates: rod(u, rates) * np.ones(N)), x),
+}
+
+
+@pytest.mark.parametrize("body", BODIES)
+def test_a_loop_inside_the_users_own_control_flow(body):
+    def on_numpy(x):
+        return thrice(lambda u, rates: rod(u, rates, np), x)
+
+    written, short, captured = both(BODIES[body], X)
+    assert 2 * str(short).count(" = ") < str(written).count(" = ")
+    value, slope = jax.jvp(lambda x: evaluated(short, *captured, x)[0], (X,), (DIRECTION,))
+    np.testing.assert_allclose(value, on_numpy(X), rtol=1e-12)
+    np.testing.assert_allclose(slope, on_numpy(X + 1e-20j * DIRECTION).imag * 1e20, rtol=1e-10)
+
+
+def test_a_long_function_with_a_rule_that_takes_a_function():
+    def decay(x):
+        return odeint(lambda y, _: -x[0] * y, x[1], jnp.arange(2.0))[1] + rosenbrock(x, jnp)
+
+    _, short, captured = both(decay, X)
+    assert evaluated(short, *captured, X)[0] - rosenbrock(X, np) == pytest.approx(X[1] * np.exp(-X[0]), rel=1e-6)
 
 
 def test_short_loops_effects_and_large_data_stay_as_written():

@@ -95,8 +95,8 @@ def precedes(a: Keys, b: Keys) -> Array:
     return before
 
 
-def _as_integers(key: Array) -> Array:
-    """Integers in the same order. LLVM vectorises a minimum of these, and not one of floats."""
+def as_integers(key: Array) -> Array:
+    """Integers in the same order. Unlike floats, they get a vectorised minimum and a sort with inlined comparisons."""
     if not jnp.issubdtype(key.dtype, jnp.floating):
         return key
     bits = lax.bitcast_convert_type(key, np.dtype(f"int{8 * key.dtype.itemsize}"))
@@ -105,7 +105,7 @@ def _as_integers(key: Array) -> Array:
 
 def argbest(keys: Keys) -> Array:
     """The index of the lowest entry; the first, if several tie."""
-    first, *later = map(_as_integers, lax.stop_gradient(keys))
+    first, *later = map(as_integers, lax.stop_gradient(keys))
     tied = first == first.min()
     for key in later:
         tied &= key == jnp.where(tied, key, np.iinfo(key.dtype).max).min()
@@ -117,7 +117,7 @@ def rank(keys: Keys) -> Array:
     size = len(keys[0])
     if size > ALL_PAIRS_LIMIT:
         return _inverse(order(keys))
-    keys = materialize(tuple(map(_as_integers, lax.stop_gradient(keys))))
+    keys = materialize(tuple(map(as_integers, lax.stop_gradient(keys))))
     keys = tuple(filled(key, np.iinfo(key.dtype).max) for key in keys)
     index = lax.iota(keys[0].dtype, len(keys[0]))
     before = index < index[:size, None]
@@ -129,9 +129,12 @@ def rank(keys: Keys) -> Array:
 def order(keys: Keys) -> Array:
     """The indices from the lowest entry to the highest. Ties keep their order."""
     size = len(keys[0])
-    if size > ALL_PAIRS_LIMIT:
-        return lax.sort((*lax.stop_gradient(keys), lax.iota(np.int32, size)), num_keys=len(keys))[-1]
-    return _inverse(rank(keys))
+    if size <= ALL_PAIRS_LIMIT:
+        return _inverse(rank(keys))
+    index = lax.iota(np.int32, size)
+    for key in reversed(lax.stop_gradient(keys)):  # only a sort by one integer key is fast
+        index = lax.sort((take(as_integers(key), index), index))[1]
+    return index
 
 
 def holder(places: Array, place: Any) -> Array:

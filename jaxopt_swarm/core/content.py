@@ -21,10 +21,8 @@ def _digest(value: Any) -> Hashable:
 
 
 def parameter(value: Any, primitives: Counter[str]) -> Hashable:
-    if isinstance(value, core.ClosedJaxpr):
-        return content(value.jaxpr, primitives), tuple(map(_digest, value.consts))
     if isinstance(value, core.Jaxpr):
-        return content(value, primitives)
+        return content(value, primitives), tuple(map(_digest, value.consts))
     if isinstance(value, tuple | list):
         return tuple(parameter(item, primitives) for item in value)
     return value if isinstance(value, Hashable) else repr(value)

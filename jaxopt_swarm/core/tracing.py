@@ -17,6 +17,7 @@ from jax.extend import core
 from . import rewrites
 from .content import content
 from .footprint import MARK, Footprint, measure
+from .jaxprs import opened
 from .rolling import rolled
 
 _COSTLY = 20_000  # entries of arrays at a point, which take a few microseconds
@@ -60,7 +61,7 @@ class Traced:
     def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
         self._jaxpr = jaxpr
         self._versions = _Versions(jaxpr)  # twins share them, so that JAX batches their parts once for all algorithms
-        self._forms: frozenset[str] | None = None  # on a CPU, the primitives that a batch may compute otherwise
+        self._batch_forms: bool | None = None  # on a CPU, whether a batch may compute something otherwise
         # Equations that were traced on one mesh of devices run on no other.
         self._meshes = jax.sharding.get_abstract_mesh(), *(var.aval.sharding.mesh for var in jaxpr.invars)
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
@@ -68,7 +69,7 @@ class Traced:
         self.content = content(jaxpr, self.primitives)
         if {"custom_jvp_call", "custom_vjp_call"} & self.primitives.keys():
             mode, derivative = self._differentiate(jaxpr)
-            self.content = (self.content, content(derivative.jaxpr, Counter())) if mode else self.content
+            self.content = (self.content, content(derivative, Counter())) if mode else self.content
         self._hash = hash(self.content)
 
     def __hash__(self) -> int:
@@ -77,10 +78,11 @@ class Traced:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Traced):
             return False
-        return (self._forms, self._meshes, self.content) == (other._forms, other._meshes, other.content)
+        return (self._batch_forms, self._meshes, self.content) == (other._batch_forms, other._meshes, other.content)
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
-        return _evaluate(self._versions.plain if self._forms is None else self._versions.for_cpu, captured, *arguments)
+        jaxpr = self._versions.plain if self._batch_forms is None else self._versions.for_cpu
+        return _evaluate(jaxpr, captured, *arguments)
 
     def as_written(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
         """For one call outside a program, which rolling its loops would only delay."""
@@ -89,16 +91,15 @@ class Traced:
     def for_cpu(self, own_options: bool = True) -> Traced:
         """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""
         twin = copy.copy(self)
-        twin._forms = frozenset(self.primitives.keys() & (rewrites.IN_A_BATCH if own_options else ()))
+        twin._batch_forms = own_options and any(form.primitive in self.primitives for form in rewrites.IN_A_BATCH)
         return twin
 
     def over_rows[T](self, at: Callable[..., T], *rows: Any) -> T:
         """`vmap(at)(*rows)`, for an `at` that calls this function."""
-        if not self._forms:
+        if not self._batch_forms:
             return jax.vmap(at)(*rows)
         closed, shapes = jax.make_jaxpr(jax.vmap(at), return_shape=True)(*rows)
-        forms = {name: rewrites.IN_A_BATCH[name] for name in self._forms}
-        closed = rewrites.rewrite(closed, forms, self._versions.calls)
+        closed = rewrites.rewrite(closed, rewrites.IN_A_BATCH, self._versions.calls)
         return jax.tree.unflatten(jax.tree.structure(shapes), core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows)))
 
     @functools.cached_property
@@ -111,7 +112,7 @@ class Traced:
         captured, x, args, key = self._example
         x, key = jax.tree.map(lambda a: jax.ShapeDtypeStruct((MARK, *a.shape), a.dtype), (x, key))
         batched = jax.vmap(functools.partial(_evaluate, self._versions.rolled), (None, 0, None, 0))
-        cost = measure(jax.make_jaxpr(batched)(captured, x, args, key).jaxpr)
+        cost = measure(jax.make_jaxpr(batched)(captured, x, args, key))
         return cost if cost.work >= least else Footprint()
 
     def _differentiate(self, jaxpr: Any) -> tuple[Callable[..., Any] | None, Any]:
@@ -155,7 +156,6 @@ def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list[Any
     closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*example)
     # JAX takes views of NumPy arrays, and the user may change them before a later solve or `best.outputs`.
     captured = [a.copy() if isinstance(a, np.ndarray) and a.flags.writeable else a for a in closed.consts]
-    _check_indices(closed.jaxpr)
+    _check_indices(closed)
     # JAX keeps the captured arrays in the jaxpr, where a cache of programs would hold on to them.
-    jaxpr = closed.jaxpr.replace(constvars=[], invars=[*closed.jaxpr.constvars, *closed.jaxpr.invars])
-    return Traced(jaxpr, captured, example), captured
+    return Traced(opened(closed), captured, example), captured

@@ -39,7 +39,11 @@ def as_sums(a: Array, b: Array, *, dimension_numbers: Any, **_: Any) -> Array:
 
 
 def sums_pay(equation: Any, _: Counter[str]) -> bool:
-    return _has_one_dtype(equation) and (_terms(equation) <= _MOST_TERMS or equation.outvars[0].aval.size == 1)
+    """The library takes a stack of matrices one by one. XLA makes sums of a stack of inner products itself."""
+    stack = math.prod(equation.invars[0].aval.shape[axis] for axis in equation.params["dimension_numbers"][1][0])
+    entries = equation.outvars[0].aval.size
+    most = _MOST_TERMS * (stack if entries > stack else 1)
+    return _has_one_dtype(equation) and (_terms(equation) <= most or entries == 1)
 
 
 def as_table(a: Array, b: Array, *, dimension_numbers: Any, **_: Any) -> Array:

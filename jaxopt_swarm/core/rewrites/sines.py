@@ -30,8 +30,8 @@ def _reduced(x: Array) -> tuple[Array, Array]:
     return n, rounded + ((exact - rounded) - few * middle - n * low)  # with what that rounding lost
 
 
-def _within_reach(x: Array, quarters: int) -> Array:
-    """Taylor's series of sin r in even quadrants and of cos r in odd ones."""
+def series(x: Array, quarters: int) -> Array:
+    """sin(x + quarters pi/2) within reach: Taylor's series of sin r in even quadrants, and of cos r in odd ones."""
     n, r = _reduced(x)
     quadrant = lax.bitcast_convert_type(n + (1.5 * 2**52 + quarters), np.int64)  # in the sum's last bits
     even, square = quadrant & 1 == 0, r * r
@@ -47,12 +47,15 @@ def _within_reach(x: Array, quarters: int) -> Array:
     return value if quarters else jnp.where(x == 0, x, value)  # sin(-0.0) is -0.0
 
 
+def beyond_reach(angles: Array) -> Array:
+    return (abs(angles) > _REACH).astype(np.int32).max() > 0
+
+
 def _sine(x: Array, quarters: int, by_xla: Callable[[Array], Array]) -> Array:
-    """sin(x + quarters pi/2). All angles take one branch, and go flat to fill the vectors."""
+    """All angles take one branch, and go flat to fill the vectors."""
     flat = materialize(x).ravel()
     flat = filled(flat) if x.size < 16 * LANES else flat  # the copy costs a longer one more than its remainder
-    beyond = (abs(flat) > _REACH).astype(np.int32).max() > 0
-    return lax.cond(beyond, by_xla, lambda flat: _within_reach(flat, quarters), flat)[: x.size].reshape(x.shape)
+    return lax.cond(beyond_reach(flat), by_xla, lambda flat: series(flat, quarters), flat)[: x.size].reshape(x.shape)
 
 
 def sin(x: Array, **_: Any) -> Array:
@@ -63,7 +66,10 @@ def cos(x: Array, **_: Any) -> Array:
     return _sine(x, 1, lax.cos)
 
 
+def are_many(angles: int, uses: int) -> bool:
+    return angles > LANES and (uses <= 4 or angles >= 2 * LANES * uses)
+
+
 def pays(equation: Any, calls: Counter[str]) -> bool:
-    angles, count = equation.invars[0].aval, calls["sin"] + calls["cos"]
-    enough = angles.size > LANES and (count <= 4 or angles.size >= 2 * LANES * count)
-    return enough and angles.dtype == np.float64  # in float32 XLA's own are as fast
+    angles = equation.invars[0].aval
+    return angles.dtype == np.float64 and are_many(angles.size, calls["sin"] + calls["cos"])  # float32 is fast as it is

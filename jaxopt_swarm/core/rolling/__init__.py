@@ -5,11 +5,13 @@ evaluates or differentiates the function, and far longer if the rounds depend on
 become one `vmap` (see `steps`), and dependent ones a `scan` (see `repeats`).
 """
 
+import functools
 from typing import Any
 
 import jax
 from jax.extend import core
 
+from ..jaxprs import as_one_call, opened, with_bodies, with_equations
 from .equations import with_empties
 from .memory import Memory
 from .repeats import with_scans
@@ -30,11 +32,9 @@ def _pays(before: int, after: int) -> bool:
     return 2 * after < before or before - after > 3 * _FEW
 
 
-def rolled(jaxpr: Any) -> Any:
-    """The same function in far fewer operations, or `jaxpr` itself. Long sums can round differently."""
-    if jaxpr.effects or _length(jaxpr) <= _FEW:
-        return jaxpr
-    found = Steps(jaxpr)
+def _shortened(jaxpr: Any) -> Any:
+    """Without a look inside its loops and choices."""
+    found = Steps(opened(jaxpr))
     steps = with_scans(list(found.by_kind()), found.outputs, found.catalogue)
     if _count(steps) > _FEW:  # kinds that span the rounds of a recurrence can hide that they repeat
         in_order = with_scans(found.written, found.outputs, found.catalogue)
@@ -44,11 +44,29 @@ def rolled(jaxpr: Any) -> Any:
 
     def function(*inputs: Any) -> list[Any]:
         memory = Memory(found.catalogue)
-        for source, value in zip(found.inputs, inputs, strict=True):
+        for source, value in zip(found.inputs, [*jaxpr.consts, *inputs], strict=True):
             memory.write([source], value)
         for step in steps:
             step.run(memory)
         return with_empties(map(memory.read, found.outputs), jaxpr.outvars)
 
-    shorter = jax.make_jaxpr(function)(*(var.aval for var in jaxpr.invars))
+    shorter = jax.make_jaxpr(function)(*jaxpr.in_avals)
     return shorter if _pays(_length(jaxpr), _length(shorter)) else jaxpr  # reading scattered entries adds some
+
+
+def rolled(jaxpr: Any) -> Any:
+    """The same function in far fewer operations, or `jaxpr` itself. Long sums can round differently."""
+
+    def roll(jaxpr: Any) -> Any:
+        if _length(jaxpr) <= _FEW:
+            return jaxpr
+        outer = jaxpr if jaxpr.effects else _shortened(jaxpr)
+        return with_equations(outer, lambda equation: with_bodies(equation, roll_body))
+
+    @functools.cache  # a jitted helper has the same body at each call
+    def roll_body(body: Any) -> Any:
+        if (shorter := roll(body)) is body:
+            return body
+        return as_one_call(core.jaxpr_as_fun(shorter), body.invars)  # not every body may have constants
+
+    return roll(jaxpr)

@@ -45,4 +45,8 @@ def meaning(equation: Any) -> Hashable:
         written = parameter(params, inside := Counter[str]())
         if not any(part.startswith("custom_") for part in inside):  # whose rules `written` leaves out
             return name, equation.ctx, written
+    try:
+        hash(params)
+    except TypeError:  # a rule with arguments that are not differentiated, as in `odeint`
+        return id(equation)
     return equation.primitive, equation.ctx, params

@@ -56,7 +56,8 @@ class Memory:
         _, firsts, inverse = np.unique(numbers, return_index=True, return_inverse=True)
         if len(firsts) == 1:
             return _picked(self._arrays[numbers[0]], places, addresses.shape)
-        order = np.argsort(firsts[inverse], stable=True)  # by array; runs of one array stay as they are
+        few_runs = np.count_nonzero(np.diff(numbers)) < 2 * len(firsts)  # joining those spares a gather
+        order = np.arange(len(numbers)) if few_runs else np.argsort(firsts[inverse], stable=True)  # or else by array
         runs = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
         parts = [_picked(self._arrays[numbers[run[0]]], places[run], run.shape) for run in runs]
         return _picked(lax.concatenate(parts, 0), np.argsort(order), addresses.shape)

@@ -65,7 +65,9 @@ class Steps:
         self.inputs = [self.catalogue.add(var.aval) for var in jaxpr.invars]
         self.written: list[Step] = []
         self._kinds: dict[Hashable, _Kind] = {}
-        self._kind_of, self._constant = dict.fromkeys(self.inputs, _Kind()), _Kind()
+        by_shape = defaultdict[Any, _Kind](_Kind)  # a batch over different arrays would have to gather from them
+        self._kind_of = {source: by_shape[self.catalogue.types[source].shape] for source in self.inputs}
+        self._constant = _Kind()
         self._done: dict[Hashable, list[np.ndarray]] = {}
         self._meanings: dict[int, tuple[Hashable, bool]] = {}
         self._totals: dict[Hashable, np.ndarray] = {}

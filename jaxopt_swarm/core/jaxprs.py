@@ -1,0 +1,46 @@
+"""Editing a jaxpr. What needs no change stays the same object, which JAX's caches know."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+from jax.extend import core
+
+_NESTING = {"jit", "scan", "while", "cond", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_linear_solve"}
+
+
+def _same(new: Iterable[Any], old: Iterable[Any]) -> bool:
+    return all(map(operator.is_, new, old, strict=True))
+
+
+def with_equations(jaxpr: Any, change: Callable[[Any], Any]) -> Any:
+    equations = list(map(change, jaxpr.eqns))
+    return jaxpr if _same(equations, jaxpr.eqns) else jaxpr.replace(eqns=equations)
+
+
+def with_bodies(equation: Any, change: Callable[[Any], Any]) -> Any:
+    """With each jaxpr of a call, a loop or a choice changed."""
+
+    def changed(part: Any) -> Any:
+        if isinstance(part, tuple) and not _same(items := list(map(changed, part)), part):
+            return getattr(part, "_make", tuple)(items)
+        return change(part) if isinstance(part, core.Jaxpr) else part
+
+    if equation.primitive.name not in _NESTING:
+        return equation
+    params = {name: changed(value) for name, value in equation.params.items()}
+    return equation if _same(params.values(), equation.params.values()) else equation.replace(params=params)
+
+
+def as_one_call(function: Callable[..., Any], operands: Iterable[Any], /, **static: Any) -> Any:
+    """A jaxpr of one equation, which keeps the function's constants inside."""
+    jitted = functools.partial(jax.jit(function, static_argnames=tuple(static)), **static)
+    with jax.disable_jit(False):
+        return jax.make_jaxpr(jitted)(*(atom.aval for atom in operands))
+
+
+def opened(jaxpr: Any) -> Any:
+    """With its constants as the first inputs."""
+    return jaxpr.replace(constvars=[], invars=jaxpr.all_invars)
