@@ -171,7 +171,9 @@ class Auto(Algorithm):
         return choose(opening & _local_searches(ctx), _enter(state, ctx, Stage.MULTISTART), state), ctx
 
     def _evolve(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
-        shade, inner = LSHADE().step(state.shade, _ranked(state, ctx), key)
+        # The short generations of `step` take a fifth longer to compile, and save a fifth of the run.
+        step = LSHADE().generation if ctx.scene.model.cheap_padding else LSHADE().step
+        shade, inner = step(state.shade, _ranked(state, ctx), key)
         ctx, model, alive = ctx.resume(inner), ctx.scene.model, np.arange(len(shade.x)) < shade.size
 
         def level(values: Array) -> Array:

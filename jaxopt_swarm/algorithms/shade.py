@@ -1,5 +1,6 @@
 """Success-history based adaptive differential evolution."""
 
+import functools
 from typing import ClassVar, NamedTuple, Self
 
 import jax
@@ -10,6 +11,7 @@ from jax import Array, lax
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import choose, put, take
 from ..core.backend import materialize
+from ..core.branches import switch
 from ..core.context import Context
 from ..core.model import Model
 from ..core.ranking import Fit
@@ -63,27 +65,27 @@ class SHADE(Algorithm):
         return Generation(*members, jnp.int32(len(members.x)), members.x, memory, jnp.int32(0))
 
     def step(self, state: Generation, ctx: Context, key: Array) -> tuple[Generation, Context]:
-        slots = len(state.x)
-        if self.final_population is None:
-            return self._generation(state, ctx, key, state.size)
-        size = jnp.round(slots + (min(self.final_population, slots) - slots) * ctx.progress).astype(np.int32)
-        if slots < 64:
-            return self._generation(state, ctx, key, size)
+        slots, generation = len(state.x), functools.partial(self.generation, key=key)
+        if self.final_population is None or slots < 64:
+            return generation(state, ctx)
 
-        def short() -> tuple[Generation, Context]:  # most generations are small, and need not pay for padding
-            head = jax.tree.map(lambda leaf: leaf[: slots // 4], (state.x, state.fit, state.archive))
-            new, after = self._generation(state._replace(x=head[0], fit=head[1], archive=head[2]), ctx, key, size)
+        def short(state: Generation, ctx: Context) -> tuple[Generation, Context]:
+            """Most generations are small, and need not pay for padding."""
+            x, fit, archive = jax.tree.map(lambda leaf: leaf[: slots // 4], (state.x, state.fit, state.archive))
+            new, ctx = generation(state._replace(x=x, fit=fit, archive=archive), ctx, first=slots)
             new = materialize(new)  # fused into the write below, its arithmetic would go entry by entry
-            new = jax.tree.map(lambda old, part: lax.dynamic_update_slice(old, part, (0,) * old.ndim), state, new)
-            return new, after
+            return jax.tree.map(lambda old, part: lax.dynamic_update_slice(old, part, (0,) * old.ndim), state, new), ctx
 
-        return lax.cond(state.size <= slots // 4, short, lambda: self._generation(state, ctx, key, size))
+        return switch(state.size <= slots // 4, [generation, short], state, ctx)
 
-    def _generation(self, state: Generation, ctx: Context, key: Array, size: Array) -> tuple[Generation, Context]:
-        draw, slots = ctx.draws(key), len(state.x)
+    def generation(self, state: Generation, ctx: Context, key: Array, first: int = 0) -> tuple[Generation, Context]:
+        """`first` is the size of the first population, where `state` has fewer rows."""
+        draw, slots, size = ctx.draws(key), len(state.x), state.size
         index, members = np.arange(slots, dtype=np.int32), Population(state.x, state.fit)
         order = ctx.order(members.fit)
         if self.final_population is not None:
+            first = first or slots
+            size = jnp.round(first + (min(self.final_population, first) - first) * ctx.progress).astype(np.int32)
             members, order = take(members, order), jnp.asarray(index)
             members = members._replace(fit=choose(index < size, members.fit, Fit(np.inf, np.inf)))  # type: ignore[arg-type]
         x = members.x

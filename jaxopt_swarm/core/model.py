@@ -67,6 +67,11 @@ class Model:
     def constraints(self) -> int:
         return self.signature.g.size + self.signature.h.size
 
+    @property
+    def cheap_padding(self) -> bool:
+        """Whether a point that does not count takes next to no time. A black box never gets one."""
+        return self.function is None or self.function.cheap
+
     def values(self, x: Array, key: Array | None = None) -> Values:
         """At one point."""
         assert self.function is not None

@@ -21,6 +21,8 @@ from .jaxprs import opened
 from .rolling import rolled
 
 _COSTLY = 20_000  # entries of arrays at a point, which take a few microseconds
+_CHEAP = 4_000  # under a microsecond
+_SEARCH = 60  # the entries that a search handles for each coordinate of a point
 
 
 def _evaluate(jaxpr: Any, *arguments: Any) -> list[jax.Array]:
@@ -103,9 +105,14 @@ class Traced:
         return jax.tree.unflatten(jax.tree.structure(shapes), core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows)))
 
     @functools.cached_property
+    def cheap(self) -> bool:
+        """At a point, with the search's own arithmetic."""
+        return measure(self._versions.rolled).shared + _SEARCH * self._example[1].size < _CHEAP
+
+    @functools.cached_property
     def footprint(self) -> Footprint:
         """All zeros if the function is cheap, or calls back to Python and so cannot be measured."""
-        least = _COSTLY + 60 * self._example[1].size  # of which the point's own copies are a small part
+        least = _COSTLY + _SEARCH * self._example[1].size  # of which the point's own copies are a small part
         alone = measure(self._versions.rolled)  # an upper bound, which spares most functions the trace below
         if alone.shared + MARK * alone.work < least or any("callback" in name for name in self.primitives):
             return Footprint()

@@ -45,7 +45,8 @@ def share(models: dict[Any, Model]) -> dict[Any, Model]:
     families, shared = defaultdict(list), dict(models)
     for name, model in models.items():
         if _plain(model):
-            families[model.signature, model.dtype, model.noisy, jax.tree.structure(model.space)].append(name)
+            shape = model.signature, model.dtype, jax.tree.structure(model.space)
+            families[shape, model.noisy, model.cheap_padding].append(name)
     for names in families.values():
         for start in range(0, len(names), _MOST_MEMBERS):
             members = names[start : start + _MOST_MEMBERS]
