@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import Keys, choose, put, take
+from ..core.backend import materialize
 from ..core.branches import switch_in_place
 from ..core.context import Context, Sample
 from ..core.model import Model
@@ -135,6 +136,7 @@ class Auto(Algorithm):
         """The first step evaluates the first population, so that this code is compiled only once."""
         model, size = ctx.scene.model, self.first_evaluations
         ctx, x = ctx.scatter(ctx.draws(key).uniform(size, ctx.dim), size)
+        x = materialize(x)
         zero, no, none = jnp.zeros((), ctx.dtype), jnp.asarray(False), jnp.int32(0)
         shade = LSHADE().founded(Population(x, Fit(x[:, 0], x[:, 0])))
         smooth = _local_searches(ctx) and not model.constraints and not model.space.discrete.any()

@@ -17,6 +17,7 @@ from jax.extend import core
 from . import rewrites
 from .content import content
 from .footprint import MARK, Footprint, measure
+from .indices import check_indices
 from .jaxprs import opened
 from .rolling import rolled
 
@@ -139,30 +140,11 @@ class Traced:
         return self._differentiate(self._versions.rolled)[0]
 
 
-def _check_indices(jaxpr: Any) -> None:
-    """JAX reads x[n] as the last entry, which would silently solve another problem."""
-    written = {
-        eqn.outvars[0]: eqn.invars[1].val
-        for eqn in jaxpr.eqns
-        if eqn.primitive.name == "select_n" and isinstance(eqn.invars[1], core.Literal)
-    }
-    for eqn in jaxpr.eqns:
-        if eqn.primitive.name == "dynamic_slice":
-            for start, size in zip(eqn.invars[1:], eqn.invars[0].aval.shape, strict=True):
-                if not isinstance(start, core.Literal) and not -size <= (index := written.get(start, 0)) < size:
-                    raise ValueError(
-                        f"A function uses index {int(index)} of an array of {size}. Indices start at 0, and "
-                        "bounds needs an entry for each variable."
-                    )
-    for inner in core.subjaxprs(jaxpr):
-        _check_indices(inner)
-
-
 def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list[Any]]:
     """`function` as it is now, and the arrays that it captures."""
     closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*example)
     # JAX takes views of NumPy arrays, and the user may change them before a later solve or `best.outputs`.
     captured = [a.copy() if isinstance(a, np.ndarray) and a.flags.writeable else a for a in closed.consts]
-    _check_indices(closed)
+    check_indices(closed)
     # JAX keeps the captured arrays in the jaxpr, where a cache of programs would hold on to them.
     return Traced(opened(closed), captured, example), captured
