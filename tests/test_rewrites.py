@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.signal
 from jax import lax
 
 import jaxopt_swarm as js
@@ -216,14 +217,55 @@ def test_a_sort_keeps_ties_in_order_and_nan_last(shape, axis, dtype):
     assert "TOTALORDER" not in text  # XLA's comparison of floats
 
 
-@pytest.mark.parametrize(("side", "dtype"), [(1, np.float64), (5, np.float64), (16, np.float64), (4, np.float32)])
+@pytest.mark.parametrize(
+    ("shape", "taps", "mode"), [((50,), (7,), "full"), ((90,), (70,), "same"), ((9, 12), (3, 4), "valid")]
+)
+def test_a_convolution_and_its_gradient(shape, taps, mode):
+    (signal, change), kernel = map(np.random.default_rng(0).standard_normal, [(2, *shape), taps])
+    traced, captured = trace(lambda a, b: jax.scipy.signal.convolve(a, b, mode), signal, kernel)
+    fast = jax.jit(lambda a: traced.for_cpu()(captured, a, kernel)[0])
+    value, pull_back = jax.vjp(fast, signal)
+    np.testing.assert_allclose(value, scipy.signal.convolve(signal, kernel, mode), atol=1e-12)
+    linear = (scipy.signal.convolve(change, kernel, mode) * value).sum()
+    np.testing.assert_allclose((pull_back(value)[0] * change).sum(), linear, rtol=1e-10)
+    assert "hlo.convolution" not in fast.lower(signal).as_text()
+
+
+@pytest.mark.parametrize(("channels", "padding"), [(1, [(-1, 2), (0, 1)]), (3, "SAME")])
+def test_images_and_kernels_that_both_vary(channels, padding):
+    def layer(images, kernel):
+        return lax.conv_general_dilated(images, kernel, (1, 1), padding, dimension_numbers=("NHWC", "HWIO", "NCWH"))
+
+    rows = list(map(np.random.default_rng(0).standard_normal, [(5, 2, 6, 7, channels), (5, 3, 2, channels, channels)]))
+    batch, text = in_a_batch(layer, *rows)
+    np.testing.assert_allclose(batch(*rows)[0], list(map(layer, *rows, strict=True)), atol=1e-12)
+    assert "feature_group_count = 5" not in text
+
+
+def test_an_open_loop_that_fills_a_buffer_takes_points_in_turn():
+    def halvings(x):
+        def record(state):
+            i, level, path = state
+            return i + 1, level / 2, path.at[i].set(level)
+
+        return lax.while_loop(lambda state: state[1] >= 1, record, (0, x, jnp.zeros(100)))[2]
+
+    x = np.array([0.5, 3.0, 1e20])
+    batch, text = in_a_batch(halvings, x)
+    path = x[:, None] / 2.0 ** np.arange(100)
+    np.testing.assert_array_equal(batch(x)[0], np.where(path >= 1, path, 0))
+    assert "tensor<3x100xi1>" not in text and "tensor<3x100xi1>" in jax.jit(jax.vmap(halvings)).lower(x).as_text()
+
+
+@pytest.mark.parametrize(("side", "dtype"), [(1, float), (5, float), (16, float), (4, np.float32), (6, complex)])
 def test_small_systems_agree_with_lapack(side, dtype):
     def solved(a, b):
         by_transpose = jax.scipy.linalg.lu_solve(factors := jax.scipy.linalg.lu_factor(a), b, trans=1)
         return *factors, by_transpose, jnp.linalg.solve(a, b[:, 0])
 
     generator = np.random.default_rng(side)
-    a, b = generator.normal(size=(11, side, side)).astype(dtype), generator.normal(size=(11, side, 2)).astype(dtype)
+    a, b = (generator.normal(size=(11, side, columns)).astype(dtype) for columns in (side, 2))
+    a = a + 1j * generator.normal(size=a.shape) if dtype is complex else a
     a[0] = np.eye(side)[::-1]  # without pivoting this divides by zero
     batch, text = in_a_batch(solved, a, b)
     assert "lapack" not in text

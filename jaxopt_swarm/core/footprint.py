@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from jax.extend import core
 
 from .backend import LANES
-from .rewrites.solves import FACTORIZATIONS
 
+FACTORIZATIONS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
 MARK = 10_007  # a prime number of points, by which their arrays are told from the data's
 _OPEN_ROUNDS = 32  # a guess at the length of a `while_loop`
 _PARTIAL_READS = {"slice", "dynamic_slice", "gather"}

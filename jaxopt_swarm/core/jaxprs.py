@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -13,6 +13,13 @@ _NESTING = {"jit", "scan", "while", "cond", "remat2", "custom_jvp_call", "custom
 
 def _same(new: Iterable[Any], old: Iterable[Any]) -> bool:
     return all(map(operator.is_, new, old, strict=True))
+
+
+def nested(jaxpr: Any) -> Iterator[Any]:
+    """Its equations, and those of every jaxpr inside."""
+    yield from jaxpr.eqns
+    for inner in core.subjaxprs(jaxpr):
+        yield from nested(inner)
 
 
 def with_equations(jaxpr: Any, change: Callable[[Any], Any]) -> Any:

@@ -12,7 +12,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend import core
 
 from . import rewrites
 from .content import content
@@ -94,16 +93,22 @@ class Traced:
     def for_cpu(self, own_options: bool = True) -> Traced:
         """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""
         twin = copy.copy(self)
-        twin._batch_forms = own_options and any(form.primitive in self.primitives for form in rewrites.IN_A_BATCH)
+        twin._batch_forms = own_options
         return twin
 
     def over_rows[T](self, at: Callable[..., T], *rows: Any) -> T:
         """`vmap(at)(*rows)`, for an `at` that calls this function."""
         if not self._batch_forms:
             return jax.vmap(at)(*rows)
-        closed, shapes = jax.make_jaxpr(jax.vmap(at), return_shape=True)(*rows)
-        closed = rewrites.rewrite(closed, rewrites.IN_A_BATCH, self._versions.calls)
-        return jax.tree.unflatten(jax.tree.structure(shapes), core.jaxpr_as_fun(closed)(*jax.tree.leaves(rows)))
+        return self._rewritten(jax.vmap(self._rewritten(at, rewrites.BEFORE_A_BATCH)), rewrites.IN_A_BATCH)(*rows)
+
+    def _rewritten[T](self, function: Callable[..., T], forms: list[rewrites.Form]) -> Callable[..., T]:
+        def call(*arguments: Any) -> T:
+            jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+            results = _evaluate(rewrites.rewrite(jaxpr, forms, self._versions.calls), arguments)
+            return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+        return call if any(form.primitive in self.primitives for form in forms) else function
 
     @functools.cached_property
     def cheap(self) -> bool:

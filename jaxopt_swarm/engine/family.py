@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from jax import Array, lax
 
+from ..core.footprint import FACTORIZATIONS
 from ..core.model import Model
-from ..core.rewrites.solves import FACTORIZATIONS
 from ..core.splitmix import abstract_key
 from ..core.tracing import trace
 

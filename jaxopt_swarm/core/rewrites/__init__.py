@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from jax.extend import core
+
 from ..jaxprs import as_one_call, with_bodies, with_equations
-from . import elementary, precision, products, rows, sines, solves, sorts, sums
+from . import convolutions, elementary, in_turn, precision, products, rows, sines, solves, sorts, sums
 
 _REAL, _COMPLEX = ("float32", "float64"), ("complex64", "complex128")
 
@@ -15,14 +17,20 @@ class Form(NamedTuple):
     primitive: str
     suits: Callable[[Any, Counter[str]], bool]  # given an equation, and how often the function calls each primitive
     function: Callable[..., Any]  # of the primitive's operands and parameters
-    dtypes: tuple[str, ...] = _REAL  # of the first operand
+    dtypes: tuple[str, ...] | None = _REAL  # of the first operand, or None for any
 
 
 # These hold at one point, and are then batched or differentiated.
 AT_A_POINT = [
     Form("dot_general", products.sums_pay, products.as_sums, _REAL + _COMPLEX),
+    Form("conv_general_dilated", convolutions.pays, convolutions.as_shifts),
     Form("reduce_sum", sums.is_short, sums.folded_sum),
     Form("reduce_prod", sums.is_short, sums.folded_product),
+]
+# These change what `vmap` makes of an operation.
+BEFORE_A_BATCH = [
+    Form("while", in_turn.fills_a_buffer, in_turn.loop, None),
+    Form("conv_general_dilated", lambda *_: True, in_turn.convolution, None),
 ]
 # These see all points of a batch, and are never differentiated. Most add kernels to compile, so they do not pay where
 # there are many. Under a caller's `jit`, without our compiler options, they lose as often as they win.
@@ -38,8 +46,8 @@ IN_A_BATCH = [
     Form("sort", sorts.is_short, sorts.by_pairs),
     Form("sort", sorts.has_one_key, sorts.by_integers),
     Form("top_k", sorts.takes_few, sorts.top_k, ("float64",)),  # XLA has a fast one for float32
-    Form("lu", solves.pays, solves.lu),
-    Form("triangular_solve", solves.pays, solves.triangular_solve),
+    Form("lu", solves.pays, solves.lu, _REAL + _COMPLEX),
+    Form("triangular_solve", solves.pays, solves.triangular_solve, _REAL + _COMPLEX),
     *(Form(p.name, rows.pays, functools.partial(rows.flat, p)) for p in rows.PRIMITIVES),
 ]
 ON_A_GPU = [
@@ -49,6 +57,8 @@ ON_A_GPU = [
 
 
 def _calling(function: Callable[..., Any], equation: Any) -> Any:
+    if any(core.jaxprs_in_params(equation.params)):  # JAX would keep these as long as the function lives
+        function = functools.partial(function)
     (call,) = as_one_call(function, equation.invars, **equation.params).eqns
     return call.replace(invars=equation.invars, outvars=equation.outvars)
 
@@ -57,10 +67,11 @@ def rewrite(jaxpr: Any, forms: list[Form], calls: Counter[str]) -> Any:
     """Each equation takes the first form that suits it."""
 
     def rewritten(equation: Any) -> Any:
+        equation = with_bodies(equation, lambda body: rewrite(body, forms, calls))
         for primitive, suits, function, dtypes in forms:
-            fits = primitive == equation.primitive.name and equation.invars[0].aval.dtype in dtypes
+            fits = primitive == equation.primitive.name and (not dtypes or equation.invars[0].aval.dtype in dtypes)
             if fits and suits(equation, calls):
                 return _calling(function, equation)
-        return with_bodies(equation, lambda body: rewrite(body, forms, calls))
+        return equation
 
     return with_equations(jaxpr, rewritten)

@@ -10,8 +10,8 @@ from jax import Array, lax
 
 from ..arrays import put, take
 from ..backend import LANES, materialize
+from ..footprint import FACTORIZATIONS
 
-FACTORIZATIONS = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "svd", "triangular_solve"}
 _LARGEST = 16  # the side of a matrix beyond which LAPACK is about as fast
 
 
@@ -37,7 +37,8 @@ def lu(matrices: Array) -> tuple[Array, Array, Array]:
 
     def eliminate(k: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         a, swaps, permutation = carry
-        size = materialize(jnp.where(i >= k, abs(_column(a, k)), -1))
+        column = _column(a, k)
+        size = materialize(jnp.where(i >= k, abs(column.real) + abs(column.imag), -1))  # LAPACK's measure
         p = materialize(jnp.where((size < size.max(0)) | (i < k), n - 1, i).min(0))
 
         def swapped(rows: Array) -> tuple[Array, Array]:
@@ -74,6 +75,10 @@ def triangular_solve(
 
 def pays(equation: Any, calls: Counter[str]) -> bool:
     *batch, rows, columns = equation.invars[0].aval.shape
-    plain = equation.params.get("left_side", True) and equation.invars[-1].aval.size > 0
+    plain = (
+        equation.params.get("left_side", True)
+        and not equation.params.get("conjugate_a")
+        and equation.invars[-1].aval.size > 0
+    )
     spares_lapack = calls.keys() & FACTORIZATIONS <= {"lu", "triangular_solve"} and calls["lu"] <= 2
     return plain and spares_lapack and rows == columns <= _LARGEST and math.prod(batch) >= LANES / 2

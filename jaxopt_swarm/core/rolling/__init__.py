@@ -11,7 +11,7 @@ from typing import Any
 import jax
 from jax.extend import core
 
-from ..jaxprs import as_one_call, opened, with_bodies, with_equations
+from ..jaxprs import as_one_call, nested, opened, with_bodies, with_equations
 from .equations import with_empties
 from .memory import Memory
 from .repeats import with_scans
@@ -21,7 +21,7 @@ _FEW = 100  # operations, which compile soon enough as they are
 
 
 def _length(jaxpr: Any) -> int:
-    return len(jaxpr.eqns) + sum(map(_length, core.subjaxprs(jaxpr)))
+    return sum(1 for _ in nested(jaxpr))
 
 
 def _count(steps: list[Any]) -> int:
