@@ -23,8 +23,8 @@ def as_shifts(signal: Array, kernel: Array, *, padding: Any, dimension_numbers: 
         start, weight = tap
         return total + weight * lax.dynamic_slice(signal, start, shape, allow_negative_indices=False), None
 
-    taps = np.indices(kernel.shape, np.int32).reshape(kernel.ndim, -1).T, materialize(kernel).ravel()
-    total, _ = lax.scan(add, jnp.zeros(shape, signal.dtype), taps, unroll=_TAPS_AT_ONCE)
+    taps: Any = np.indices(kernel.shape, np.int32).reshape(kernel.ndim, -1).T, materialize(kernel).ravel()
+    total = lax.scan(add, jnp.zeros(shape, signal.dtype), taps, unroll=_TAPS_AT_ONCE)[0]
     return materialize(total).transpose(np.argsort(dimension_numbers.out_spec))
 
 
