@@ -21,12 +21,17 @@ class Footprint(NamedTuple):
     shared: int = 0  # for each batch, whatever its size
     largest: int = 0  # of the arrays that each point has. One that may never be stored counts an eighth.
 
+    @property
+    def entries(self) -> int:
+        return self.shared + MARK * self.work
+
 
 def _own(equation: Any, times: int) -> Footprint:
     name = equation.primitive.name
     read, written = ([getattr(atom.aval, "size", 0) for atom in atoms] for atoms in (equation.invars, equation.outvars))
-    of_points = [size for size in written + ([] if name in _PARTIAL_READS else read) if size * times % MARK == 0]
-    work, data = max(of_points or written, default=0), 0
+    touched = written + ([] if name in _PARTIAL_READS else read)
+    of_points = [size for size in touched if size * times % MARK == 0]
+    work, data = max(of_points or touched, default=0), 0
     if name == "dot_general":
         summed = equation.params["dimension_numbers"][0][0]
         work += written[0] * math.prod(equation.invars[0].aval.shape[axis] for axis in summed) // LANES
@@ -39,15 +44,21 @@ def _own(equation: Any, times: int) -> Footprint:
     return Footprint(times * work // MARK, times * data * (times % MARK > 0), largest)
 
 
-def measure(jaxpr: Any, times: int = 1) -> Footprint:
-    """Of a function that was batched over `MARK` points. A choice counts as its dearest branch."""
-    parts = [Footprint()]
-    for equation in jaxpr.eqns:
-        inner, name = list(core.jaxprs_in_params(equation.params)), equation.primitive.name
-        rounds = equation.params["length"] if name == "scan" else _OPEN_ROUNDS if name == "while" else 1
-        nested = [measure(part, times * rounds) for part in inner]
-        parts += [max(nested)] if name == "cond" else nested
-        if not inner or name == "scan":  # which stacks its results
-            parts.append(_own(equation, times))
-    work, shared, largest = zip(*parts, strict=True)
+def _total(parts: list[Footprint]) -> Footprint:
+    work, shared, largest = zip(Footprint(), *parts, strict=True)
     return Footprint(sum(work), sum(shared), max(largest))
+
+
+def measure_one(equation: Any, times: int = 1) -> Footprint:
+    """A choice counts as its dearest branch."""
+    inner, name = list(core.jaxprs_in_params(equation.params)), equation.primitive.name
+    rounds = equation.params["length"] if name == "scan" else _OPEN_ROUNDS if name == "while" else 1
+    nested = [measure(part, times * rounds) for part in inner]
+    if name == "cond":
+        return max(nested)
+    return _total(nested + [_own(equation, times)] * (not inner or name == "scan"))  # which stacks its results
+
+
+def measure(jaxpr: Any, times: int = 1) -> Footprint:
+    """Of a function that was batched over `MARK` points, or for its `entries`, of any."""
+    return _total([measure_one(equation, times) for equation in jaxpr.eqns])

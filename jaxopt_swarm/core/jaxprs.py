@@ -15,6 +15,17 @@ def _same(new: Iterable[Any], old: Iterable[Any]) -> bool:
     return all(map(operator.is_, new, old, strict=True))
 
 
+def evaluate(jaxpr: Any, *arguments: Any) -> list[jax.Array]:
+    return jax.core.eval_jaxpr(jaxpr, jaxpr.consts, *jax.tree.leaves(arguments))
+
+
+def bind(equation: Any, *operands: Any) -> list[Any]:
+    primitive = equation.primitive
+    with equation.ctx.manager:
+        result = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
+    return result if primitive.multiple_results else [result]
+
+
 def nested(jaxpr: Any) -> Iterator[Any]:
     """Its equations, and those of every jaxpr inside."""
     yield from jaxpr.eqns

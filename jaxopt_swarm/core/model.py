@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from . import blackbox
 from .blocks import in_blocks
+from .jacobians import Method
 from .tracing import Traced
 from .variables import Names, Space
 
@@ -72,6 +73,17 @@ class Model:
         """Whether a point that does not count takes next to no time. A black box never gets one."""
         return self.function is None or self.function.cheap
 
+    @property
+    def method(self) -> Method | None:
+        """Of taking Jacobians, or None where JAX cannot."""
+        return None if self.function is None else self.function.method
+
+    def hoisted(self) -> Model:
+        if self.function is None:
+            return self
+        function, captured = self.function.hoisted(self.captured)
+        return dataclasses.replace(self, function=function, captured=captured)
+
     def values(self, x: Array, key: Array | None = None) -> Values:
         """At one point."""
         assert self.function is not None
@@ -84,8 +96,8 @@ class Model:
 
     def jacobian(self, x: Array, key: Array | None = None) -> Array:
         """Of the stacked values at one point."""
-        assert self.function is not None and self.function.jacobian is not None
-        return self.function.jacobian(lambda x: self.values(x, key).stacked())(x)
+        assert self.method is not None
+        return self.method.jacobian(lambda x: self.values(x, key).stacked(), x)
 
     def guarded_values(self, x: Array, key: Array | None) -> Values:
         """`values`, passing no derivative through a point where it or its derivative is not finite.

@@ -13,20 +13,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import rewrites
+from . import jacobians, rewrites
 from .content import content
 from .footprint import MARK, Footprint, measure
+from .hoisting import split
 from .indices import check_indices
-from .jaxprs import opened
+from .jaxprs import evaluate, opened
 from .rolling import rolled
 
+CACHED_PROGRAMS = 128
 _COSTLY = 20_000  # entries of arrays at a point, which take a few microseconds
 _CHEAP = 4_000  # under a microsecond
 _SEARCH = 60  # the entries that a search handles for each coordinate of a point
-
-
-def _evaluate(jaxpr: Any, *arguments: Any) -> list[jax.Array]:
-    return jax.core.eval_jaxpr(jaxpr, jaxpr.consts, *jax.tree.leaves(arguments))
 
 
 def _in_full_precision(jaxpr: Any) -> Any:
@@ -70,8 +68,8 @@ class Traced:
         self.primitives: Counter[str] = Counter()
         self.content = content(jaxpr, self.primitives)
         if {"custom_jvp_call", "custom_vjp_call"} & self.primitives.keys():
-            mode, derivative = self._differentiate(jaxpr)
-            self.content = (self.content, content(derivative, Counter())) if mode else self.content
+            found = next(jacobians.derivatives(jaxpr, self._example), None)
+            self.content = (self.content, content(found[1], Counter())) if found else self.content
         self._hash = hash(self.content)
 
     def __hash__(self) -> int:
@@ -84,11 +82,26 @@ class Traced:
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
         jaxpr = self._versions.plain if self._batch_forms is None else self._versions.for_cpu
-        return _evaluate(jaxpr, captured, *arguments)
+        return evaluate(jaxpr, captured, *arguments)
 
     def as_written(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
         """For one call outside a program, which rolling its loops would only delay."""
-        return _evaluate(_in_full_precision(self._jaxpr), captured, *arguments)
+        return evaluate(_in_full_precision(self._jaxpr), captured, *arguments)
+
+    def hoisted(self, captured: list[Any]) -> tuple[Traced, list[Any]]:
+        """The same function, with the work that needs only `captured` done now."""
+        parts = self.parts()
+        return (self, captured) if parts is None else (parts[1], parts[0](captured))
+
+    @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019  # by content, for all traces of one function
+    def parts(self) -> tuple[Callable[[list[Any]], list[Any]], Traced] | None:
+        """What needs only the captured arrays, and the rest; unless the first is next to nothing."""
+        captured, *example = self._example
+        if not (parts := split(self._versions.rolled, len(captured))):
+            return None
+        earlier, later = parts
+        once = jax.jit(functools.partial(evaluate, _in_full_precision(earlier)))
+        return once, Traced(later, earlier.out_avals, tuple(example))
 
     def for_cpu(self, own_options: bool = True) -> Traced:
         """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""
@@ -105,7 +118,7 @@ class Traced:
     def _rewritten[T](self, function: Callable[..., T], forms: list[rewrites.Form]) -> Callable[..., T]:
         def call(*arguments: Any) -> T:
             jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-            results = _evaluate(rewrites.rewrite(jaxpr, forms, self._versions.calls), arguments)
+            results = evaluate(rewrites.rewrite(jaxpr, forms, self._versions.calls), arguments)
             return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
         return call if any(form.primitive in self.primitives for form in forms) else function
@@ -113,36 +126,25 @@ class Traced:
     @functools.cached_property
     def cheap(self) -> bool:
         """At a point, with the search's own arithmetic."""
-        return measure(self._versions.rolled).shared + _SEARCH * self._example[1].size < _CHEAP
+        return measure(self._versions.rolled).entries + _SEARCH * self._example[1].size < _CHEAP
 
     @functools.cached_property
     def footprint(self) -> Footprint:
         """All zeros if the function is cheap, or calls back to Python and so cannot be measured."""
         least = _COSTLY + _SEARCH * self._example[1].size  # of which the point's own copies are a small part
-        alone = measure(self._versions.rolled)  # an upper bound, which spares most functions the trace below
-        if alone.shared + MARK * alone.work < least or any("callback" in name for name in self.primitives):
+        alone = measure(self._versions.rolled).entries  # an upper bound, which spares most functions the trace below
+        if alone < least or any("callback" in name for name in self.primitives):
             return Footprint()
         captured, x, args, key = self._example
         x, key = jax.tree.map(lambda a: jax.ShapeDtypeStruct((MARK, *a.shape), a.dtype), (x, key))
-        batched = jax.vmap(functools.partial(_evaluate, self._versions.rolled), (None, 0, None, 0))
+        batched = jax.vmap(functools.partial(evaluate, self._versions.rolled), (None, 0, None, 0))
         cost = measure(jax.make_jaxpr(batched)(captured, x, args, key))
         return cost if cost.work >= least else Footprint()
 
-    def _differentiate(self, jaxpr: Any) -> tuple[Callable[..., Any] | None, Any]:
-        """The cheaper of `jacfwd` and `jacrev` that works on `jaxpr`, and what it gives; or two Nones."""
-        outputs = sum(var.aval.size for var in jaxpr.outvars)
-        wide = self._example[1].size > 2 * outputs + 4
-        for mode in (jax.jacrev, jax.jacfwd) if wide else (jax.jacfwd, jax.jacrev):
-            try:
-                return mode, jax.make_jaxpr(mode(functools.partial(_evaluate, jaxpr), argnums=1))(*self._example)
-            except TypeError, ValueError, NotImplementedError:  # a callback, or a loop in reverse mode
-                continue
-        return None, None
-
     @functools.cached_property
-    def jacobian(self) -> Callable[..., Any] | None:
-        """`jacfwd` or `jacrev`, if either works on this function."""
-        return self._differentiate(self._versions.rolled)[0]
+    def method(self) -> jacobians.Method | None:
+        """Of taking its Jacobian, if JAX can."""
+        return jacobians.method(self._versions.rolled, self._example)
 
 
 def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list[Any]]:

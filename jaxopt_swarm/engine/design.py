@@ -78,12 +78,12 @@ class Inspector:
     def too_large(self) -> bool:
         """For `kkt`. Forward mode starts from an identity matrix."""
         model = self.model
-        forward = model.function is not None and model.function.jacobian is jax.jacfwd
+        forward = model.method is not None and model.method.forward
         return model.dim * max(1 + model.constraints, forward * model.dim) > MAX_SLOPES
 
     def _jacobian(self, x: np.ndarray, values: np.ndarray) -> np.ndarray:
         model, key = self.model, run_key(0) if self.model.noisy else None
-        if model.function is not None and model.function.jacobian is not None:
+        if model.method is not None:
             return np.asarray(cached_jit(Model.jacobian, model, x, key), float)
         low, high, slopes = model.space.low, model.space.high, np.zeros((len(values), len(x)))
         sizes = np.where(model.space.logarithmic, model.space.scale(x), high - low)

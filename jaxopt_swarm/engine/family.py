@@ -18,11 +18,14 @@ _MOST_MEMBERS = 16
 
 
 def _plain(model: Model) -> bool:
-    """Others may lack derivatives, split the loop into kernels or go in blocks, and would pass that on."""
+    """Others may lack derivatives, split the loop into kernels or go in blocks, and would pass that on.
+
+    Work on the data alone could no longer be taken out of them.
+    """
     risky = ("callback", "while", "custom_", "sort")
     if model.function is None or model.function.primitives.keys() & FACTORIZATIONS or model.function.footprint.work:
         return False
-    return not any(word in name for name in model.function.primitives for word in risky)
+    return not model.function.parts() and not any(word in name for name in model.function.primitives for word in risky)
 
 
 def _joined(models: list[Model]) -> list[Model]:

@@ -124,7 +124,8 @@ def prepare(
             f"{algorithm.first_evaluations} points. Raise max_evals or lower the population."
         )
     algorithm, ranking = jax.tree.map(lambda leaf: as_leaf(leaf, dtype), (algorithm, ranking))
-    return Job(model, algorithm, ranking, limits, _start(problem, x0, dtype), history, populations), box
+    x0 = _start(problem, x0, dtype)
+    return Job(model.hoisted(), algorithm, ranking, limits, x0, history, populations), box
 
 
 def check_options(options: dict[str, Any], *more: str) -> None:

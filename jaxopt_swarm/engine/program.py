@@ -17,10 +17,11 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
 from ..core.blocks import block_size
+from ..core.tracing import CACHED_PROGRAMS
 from .lockstep import BURST
 from .packing import Packing
 from .slices import Cursor, Desk, Inputs, Runs
-from .xla import CACHED_PROGRAMS, compiler_options
+from .xla import compiler_options
 
 _WORKING_COPIES = 8  # a step holds about this many arrays of the state's size
 _BUFFER_BYTES = 2**16

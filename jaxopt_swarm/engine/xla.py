@@ -8,9 +8,8 @@ import jax
 import numpy as np
 
 from ..core.backend import materialize
+from ..core.tracing import CACHED_PROGRAMS
 from .meshes import meshes
-
-CACHED_PROGRAMS = 128
 
 
 def compiler_options(platform: str) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def linearize(ctx: Context, point: Sample) -> tuple[Context, Array]:
     to the next valid value.
     """
     model = ctx.scene.model
-    if model.function is not None and model.function.jacobian is not None:
+    if model.method is not None:
         ctx, jacobian = ctx.update(nfev=ctx.nfev + ctx.dim), model.jacobian(point.x, ctx.noise_key)
     else:
         z, root = point.z, np.finfo(ctx.dtype).eps ** 0.5

@@ -26,14 +26,13 @@ def obstacle(model: Model) -> str | None:
         return "a noisy objective"
     if model.dim <= MAX_DENSE:
         return None
-    mode = model.function and model.function.jacobian
-    if mode is None:
+    if model.method is None:
         return f"more than {MAX_DENSE} variables without JAX's derivatives"
     # The time of a step grows with the square or cube of this, and its memory with the Jacobian.
     most = min(50 if model.space.discrete.any() else 500, 10**7 // model.dim)
     if model.dim > MAX_PIVOTED and model.constraints > most:
         return f"more than {most} constraints on these {model.dim:,} variables"
-    if model.dim > _MAX_FORWARD and mode is jax.jacfwd:
+    if model.dim > _MAX_FORWARD and model.method.forward:
         return f"more than {_MAX_FORWARD:,} variables without reverse-mode derivatives"
     return None
 

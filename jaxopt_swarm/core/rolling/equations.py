@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
+from .. import jaxprs
 from ..content import parameter
 from .addresses import SMALL
 
@@ -20,10 +21,7 @@ def with_empties(values: Iterable[Any], atoms: Sequence[Any]) -> list[Any]:
 
 
 def bind(equation: Any, *operands: Any) -> list[Any]:
-    primitive, values = equation.primitive, with_empties(operands, equation.invars)
-    with equation.ctx.manager:
-        result = primitive.bind(*values, **primitive.get_bind_params(equation.params))
-    return result if primitive.multiple_results else [result]
+    return jaxprs.bind(equation, *with_empties(operands, equation.invars))
 
 
 def may_batch(equation: Any) -> bool:

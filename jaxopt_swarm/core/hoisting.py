@@ -1,0 +1,60 @@
+"""What a function computes from its data alone, such as a table or a factorisation, taken out of it.
+
+XLA moves such work out of a plain loop, but repeats it in nested loops and choices, and compiles it at each use.
+"""
+
+import functools
+import itertools
+from typing import Any
+
+import jax
+from jax.extend import core
+from jax.interpreters.partial_eval import dce_jaxpr
+
+from .footprint import measure, measure_one
+from .jaxprs import bind, opened
+
+_LEAST_WORK = 2_000  # entries of arrays
+_LEAST_GAIN = 3  # work for each entry that is kept. With less, reading the entry is no faster.
+_MOST_KEPT = 2**22  # entries of one result
+
+
+def _without_calls(jaxpr: Any, *inputs: Any) -> list[Any]:
+    """A call such as `solve` has a part that needs only the data."""
+    values = dict(zip(jaxpr.all_invars, (*jaxpr.consts, *inputs), strict=True))
+
+    def read(atom: Any) -> Any:
+        return atom.val if isinstance(atom, core.Literal) else values[atom]
+
+    for equation in jaxpr.eqns:
+        operands, is_call = map(read, equation.invars), equation.primitive.name == "jit"
+        results = _without_calls(equation.params["jaxpr"], *operands) if is_call else bind(equation, *operands)
+        values.update(zip(equation.outvars, results, strict=True))
+    return list(map(read, jaxpr.outvars))
+
+
+def split(jaxpr: Any, data: int) -> tuple[Any, Any] | None:
+    """A function of the first `data` inputs, and one with its results in their place. None if little is saved."""
+    if jaxpr.effects or measure(jaxpr).entries < _LEAST_WORK:
+        return None
+    closed = jax.make_jaxpr(functools.partial(_without_calls, jaxpr))(*jaxpr.in_avals)
+    flat, given = opened(closed), closed.constvars + closed.invars[:data]
+    work = dict.fromkeys(given, 0.0)  # that went into each value which needs only the data
+    fixed, rest, kept, varying = [], [], list(given), closed.invars[data:]
+    for equation in flat.eqns:
+        operands, total = [atom for atom in equation.invars if not isinstance(atom, core.Literal)], 0.0
+        if all(var in work for var in operands):
+            total = measure_one(equation).entries + sum(work[var] for var in operands)
+            work |= dict.fromkeys(equation.outvars, total)
+            fixed.append(equation)
+        results = [var for var in equation.outvars if not isinstance(var, core.DropVar)]
+        if total >= _LEAST_WORK and sum(var.aval.size for var in results) <= min(total / _LEAST_GAIN, _MOST_KEPT):
+            kept += results
+        else:
+            rest.append(equation)
+    if len(kept) == len(given):
+        return None
+    later, used = dce_jaxpr(
+        flat.replace(invars=kept + varying, eqns=rest), True, [False] * len(kept) + [True] * len(varying)
+    )
+    return closed.replace(invars=closed.invars[:data], eqns=fixed, outvars=list(itertools.compress(kept, used))), later

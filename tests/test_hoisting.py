@@ -1,0 +1,55 @@
+"""Work on a function's data alone is done once, before the search."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxopt_swarm as js
+from jaxopt_swarm.engine.job import prepare
+
+SAMPLES, BOX = np.random.default_rng(0).normal(size=(300, 20)), [(-9, 9)] * 20
+
+
+def distance(x, samples, xp=jnp):
+    """Mahalanobis's, from the samples' mean."""
+    offset = x - xp.mean(samples, 0)
+    return offset @ xp.linalg.solve(xp.cov(samples.T), offset)
+
+
+def test_only_the_work_for_each_point_is_left():
+    samples, x = SAMPLES.copy(), np.linspace(-1, 1, 20)
+    problem = js.Problem(lambda x: distance(x, samples), BOX)
+    for _ in range(2):
+        model = prepare(problem)[0].model
+        assert "lu" in problem.model(x.dtype)[0].function.primitives and "lu" not in model.function.primitives
+        assert max(table.size for table in model.captured) == 20 * 20
+        assert model.values(x).f == pytest.approx(distance(x, samples, np), rel=1e-12)
+        samples[:100] += 1  # the second round must notice
+
+
+def test_work_on_args_or_a_noisy_key_stays():
+    def objective(x, samples, key):
+        return distance(x, samples) + jax.random.normal(key, (5000,)).mean() + jnp.arange(3000.0).sum()
+
+    model = prepare(js.Problem(objective, BOX, args=SAMPLES, noisy=True))[0].model
+    assert {"lu", "random_bits"} <= model.function.primitives.keys()
+    assert [table.item() for table in model.captured if table.size == 1] == [3000 * 2999 / 2]
+    x, key = np.ones(20), js.run_key(1)
+    assert model.values(x, key).f == pytest.approx(float(objective(x, SAMPLES, key)), rel=1e-14)
+
+
+def test_a_large_cheap_array_is_not_stored():
+    grid = np.linspace(0, 1, 200)
+    model = prepare(js.Problem(lambda x: jnp.sum((jnp.add(grid[:, None], grid) - x[0]) ** 2), [(0, 2)]))[0].model
+    assert max(table.size for table in model.captured) == 200
+
+
+def test_a_gradient_passes_through_it():
+    def optimum(shift):
+        samples = SAMPLES[:, :1] * np.ones(10) + shift
+        problem = js.Problem(lambda x: (x[0] - jnp.mean(samples) ** 2) ** 2, [(0, 20)])
+        assert prepare(problem)[0].model.captured[0].size == 1
+        return js.run(problem, js.DE(10), js.run_key(0), max_evals=1000).x[0]
+
+    assert jax.grad(optimum)(3.0) == pytest.approx(2 * (3 + SAMPLES[:, 0].mean()), rel=1e-9)
