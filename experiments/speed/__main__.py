@@ -17,12 +17,10 @@ from jaxopt_swarm.engine.program import cores
 from ..common import Page, parser
 from . import cuda, ours, peers
 from .accelerator import at_scale, each_at_scale
-from .cases import EVOSAX, EVOSAX_PSO, HEADLINE, Case, fresh, grid
+from .cases import COSTLY, EVOSAX, EVOSAX_PSO, HEADLINE, Case, fresh, grid
+from .forms import forms
 from .heavy import blocks, workers
 from .loops import loops
-from .objectives import OBJECTIVES
-
-COSTLY = [Case(name, 50, 200) for name in OBJECTIVES]
 
 
 def headline(page: Page, quick: bool) -> None:
@@ -98,18 +96,6 @@ def against_evosax(page: Page, quick: bool) -> None:
 def objectives(page: Page, quick: bool) -> None:
     if not quick:
         _beside_evosax(page, "Speed-up over evosax by kind of objective", COSTLY)
-
-
-def forms(page: Page, quick: bool) -> None:
-    """What the faster forms of an objective's operations gain and cost. Each figure is the best of three processes."""
-    if quick or jax.default_backend() != "cpu":
-        return
-    rows = []
-    for case in COSTLY:
-        pairs = [fresh(ours.compiled, "PSO", case) + fresh(ours.without_batch_forms, "PSO", case) for _ in range(3)]
-        warm, compiling = (np.min([[t[key] for t in pair] for pair in pairs], 0) for key in ("warm", "compile"))
-        rows.append([case.name, f"{warm[1] / warm[0]:.1f}x", f"{compiling[0] - compiling[1]:+.2f}"])
-    page.add("PSO with the faster forms against without", ["problem", "warm speed-up", "compiling, s"], rows)
 
 
 def algorithms(page: Page, quick: bool) -> None:

@@ -68,6 +68,7 @@ class Case(NamedTuple):
 
 
 HEADLINE = Case("rosenbrock", 50, 500)
+COSTLY = [Case(name, 50, 200) for name in OBJECTIVES]
 _STEPS = {"design": (500, 500, 50), "n=30": (500, 500, 20), "n=1000": (100, 20, 2)}
 
 

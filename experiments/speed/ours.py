@@ -13,7 +13,6 @@ import jax
 import numpy as np
 
 import jaxopt_swarm as js
-from jaxopt_swarm.core import rewrites
 
 from .cases import Case, algorithm, timed
 from .peers import rosenbrock
@@ -50,11 +49,6 @@ def compiled(name: str, case: Case, problem: js.Problem | None = None) -> dict[s
 
 def one_core(name: str, case: Case) -> dict[str, float]:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    return compiled(name, case)
-
-
-def without_batch_forms(name: str, case: Case) -> dict[str, float]:
-    rewrites.IN_A_BATCH.clear()
     return compiled(name, case)
 
 

@@ -80,7 +80,7 @@ def project(start: Array, rows: Array, limits: Array) -> Projection:
             jnp.where(enters, value, blank)
             for value, blank in ((normal, 0), (direction, 0), (s.weight + step, 0), (s.entering, -1))
         )
-        slots = (s.normals, inverse, s.multipliers - step * along, s.members)
+        slots = (s.normals, materialize(inverse), s.multipliers - step * along, s.members)
         changed = jnp.where(enters, s.entering, take(s.members, leaving))
         active = jnp.where(lax.iota(np.int32, len(rows)) == changed, enters, s.active)
         point = materialize(s.point - jnp.where(independent, step, 0) * across)

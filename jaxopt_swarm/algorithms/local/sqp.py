@@ -181,7 +181,7 @@ def sqp(
 
     kind = Dense if n <= MAX_PIVOTED else Limited
     # The dense kind's steps are worth saving, unless many constraints make the limited kind's as costly.
-    limited_first = MAX_DENSE < n <= MAX_PIVOTED and model.constraints <= 1.5 * n
+    limited_first = MAX_DENSE < n <= MAX_PIVOTED and model.constraints <= 0.75 * n
     repairs = jnp.where(repair, _REPAIR_STEPS, 0).astype(np.int32)
     first = _Iterate.at(start, len(inequality), Limited if limited_first else kind)._replace(repairs=repairs)
     if limited_first:

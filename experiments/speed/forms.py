@@ -1,0 +1,93 @@
+"""The benchmark's part for what is done to an objective's operations. Its objectives are for measuring only."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+import jaxopt_swarm as js
+from jaxopt_swarm.core import rewrites, tracing
+
+from ..common import Page
+from . import ours
+from .cases import COSTLY, Case, fresh
+
+_DATA = np.random.default_rng(1)
+_INPUTS, _BEACONS = _DATA.normal(size=(800, 4)), _DATA.normal(size=(200, 2))
+_TIMES, _FREQUENCIES = np.linspace(0, 10, 400), np.linspace(0.5, 2, 80)
+
+
+def trimmed_squares(x: Array) -> Array:
+    return jnp.sort((_INPUTS @ x - _INPUTS[:, 0] ** 3) ** 2)[:600].sum()
+
+
+def worst_errors(x: Array) -> Array:
+    return lax.top_k(abs(_INPUTS @ x - _INPUTS[:, 0] ** 3), 10)[0].mean()
+
+
+def ringing(x: Array) -> Array:
+    return jnp.sum(abs(x[0] * jnp.exp((1j * x[1] - x[2]) * _TIMES + 1j * x[3]) - np.cos(_TIMES)) ** 2)
+
+
+def ladder(x: Array) -> Array:
+    """The gain of a filter of four stages, as a product of transfer matrices."""
+    chain, one = jnp.eye(2, dtype=complex), np.ones(80)
+    for part in x:
+        s = 1j * part * _FREQUENCIES
+        chain = chain @ jnp.stack([1 + s * s, s, s, one], -1).reshape(-1, 2, 2)
+    return jnp.sum((1 / abs(chain.sum((1, 2))) - 0.5 * (_FREQUENCIES < 1)) ** 2)
+
+
+def bearings(x: Array) -> Array:
+    return jnp.sum((jnp.arctan2(_BEACONS[:, 1] - x[1], _BEACONS[:, 0] - x[0]) - x[2] - x[3] * _BEACONS[:, 1]) ** 2)
+
+
+def blurred_peak(x: Array) -> Array:
+    peak, blur = x[0] * jnp.exp(-((_TIMES - 4 * x[1]) ** 2) / x[2]), jnp.exp(-_TIMES[:25] / x[3])
+    return jnp.sum((jnp.convolve(peak, blur, "same") - np.sin(_TIMES / 3)) ** 2)
+
+
+def surrogate(x: Array) -> Array:
+    """A kernel model, fitted inside the objective."""
+
+    def kernel(points: Array) -> Array:
+        return 1 / (1 + jnp.sum((points[:, None] - _INPUTS[:100]) ** 2, -1))
+
+    return kernel(x[None])[0] @ jnp.linalg.solve(kernel(jnp.asarray(_INPUTS[:100])), _BEACONS[:100, 0])
+
+
+OTHERS = {
+    "a sort of 800 errors": ("PSO", trimmed_squares),
+    "the worst 10 of 800": ("PSO", worst_errors),
+    "400 complex exp": ("PSO", ringing),
+    "80 chains of complex matrices": ("PSO", ladder),
+    "200 bearings": ("PSO", bearings),
+    "a blurred peak": ("PSO", blurred_peak),
+    "a surrogate fitted inside": ("Auto", surrogate),
+}
+
+
+def _with_forms(name: str, case: Case) -> dict[str, float]:
+    problem = js.Problem(OTHERS[case.name][1], [(0.1, 2)] * 4) if case.name in OTHERS else None
+    return ours.compiled(name, case, problem)
+
+
+def _as_written(name: str, case: Case) -> dict[str, float]:
+    for table in (rewrites.AT_A_POINT, rewrites.BEFORE_A_BATCH, rewrites.IN_A_BATCH):
+        table.clear()
+    vars(tracing)["split"] = lambda *_: None
+    return _with_forms(name, case)
+
+
+def forms(page: Page, quick: bool) -> None:
+    """Each figure is the best of three processes."""
+    if quick or jax.default_backend() != "cpu":
+        return
+    trials = [("PSO", case) for case in COSTLY] + [(name, Case(key, 2, 100)) for key, (name, _) in OTHERS.items()]
+    rows = []
+    for name, case in trials:
+        pairs = [fresh(_with_forms, name, case) + fresh(_as_written, name, case) for _ in range(3)]
+        warm = np.min([[t["warm"] for t in pair] for pair in pairs], 0)
+        compiling = np.min([[t["cold"] - t["warm"] for t in pair] for pair in pairs], 0)
+        rows.append([case.name, name, f"{warm[1] / warm[0]:.1f}x", f"{compiling[0] - compiling[1]:+.2f}"])
+    page.add("The faster forms against none", ["problem", "algorithm", "warm speed-up", "compiling, s"], rows)
