@@ -231,6 +231,13 @@ def test_a_convolution_and_its_gradient(shape, taps, mode):
     assert "hlo.convolution" not in fast.lower(signal).as_text()
 
 
+def test_a_convolutions_gradient_keeps_no_copy_for_each_tap():
+    image, kernel = np.ones((300, 300)), np.ones((15, 15))
+    traced, captured = trace(lambda kernel: (jax.scipy.signal.convolve(image, kernel) ** 2).sum(), kernel)
+    slope = jax.jit(jax.grad(lambda kernel: traced.for_cpu()(captured, kernel)[0]))
+    assert slope.lower(kernel).compile().memory_analysis().temp_size_in_bytes < 50 * image.nbytes
+
+
 @pytest.mark.parametrize(("channels", "padding"), [(1, [(-1, 2), (0, 1)]), (3, "SAME")])
 def test_images_and_kernels_that_both_vary(channels, padding):
     def layer(images, kernel):

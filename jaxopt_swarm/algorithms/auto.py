@@ -173,7 +173,7 @@ class Auto(Algorithm):
         return choose(opening & _local_searches(ctx), _enter(state, ctx, Stage.MULTISTART), state), ctx
 
     def _evolve(self, state: Agenda, ctx: Context, key: Array) -> tuple[Agenda, Context]:
-        # The short generations of `step` take a fifth longer to compile, and save a fifth of the run.
+        # `step` adds short generations. They cost a fifth more compiling, which only costly points repay.
         step = LSHADE().generation if ctx.scene.model.cheap_padding else LSHADE().step
         shade, inner = step(state.shade, _ranked(state, ctx), key)
         ctx, model, alive = ctx.resume(inner), ctx.scene.model, np.arange(len(shade.x)) < shade.size

@@ -54,9 +54,9 @@ def measure_one(equation: Any, times: int = 1) -> Footprint:
     inner, name = list(core.jaxprs_in_params(equation.params)), equation.primitive.name
     rounds = equation.params["length"] if name == "scan" else _OPEN_ROUNDS if name == "while" else 1
     nested = [measure(part, times * rounds) for part in inner]
-    if name == "cond":
-        return max(nested)
-    return _total(nested + [_own(equation, times)] * (not inner or name == "scan"))  # which stacks its results
+    if not inner or name == "scan":  # which stacks its results
+        nested.append(_own(equation, times))
+    return max(nested) if name == "cond" else _total(nested)
 
 
 def measure(jaxpr: Any, times: int = 1) -> Footprint:

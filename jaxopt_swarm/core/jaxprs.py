@@ -1,4 +1,4 @@
-"""Editing a jaxpr. What needs no change stays the same object, which JAX's caches know."""
+"""Reading, running and editing a jaxpr. What needs no change stays the same object, which JAX's caches know."""
 
 import functools
 import operator

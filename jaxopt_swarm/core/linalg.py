@@ -42,7 +42,7 @@ def _blocked_product(a: Array, b: Array) -> Array:
 def dot(a: Array, b: Array) -> Array:
     """`a @ b` for vectors and matrices, at full precision on every device."""
     a, b = materialize((a, b))
-    if a.ndim == b.ndim == 2 and a.size * b.shape[1] >= LIBRARY_SIZE**3:  # with a vector, the library is always slower
+    if a.ndim == b.ndim == 2 and a.size * b.shape[1] >= LIBRARY_SIZE**3:  # with a vector it is mostly far slower
         return _matmul(a, b)
     if b.ndim == 1:
         return materialize((a * b).sum(-1))

@@ -18,14 +18,13 @@ _MOST_MEMBERS = 16
 
 
 def _plain(model: Model) -> bool:
-    """Others may lack derivatives, split the loop into kernels or go in blocks, and would pass that on.
-
-    Work on the data alone could no longer be taken out of them.
-    """
-    risky = ("callback", "while", "custom_", "sort")
-    if model.function is None or model.function.primitives.keys() & FACTORIZATIONS or model.function.footprint.work:
+    """Others may lack derivatives, split the loop into kernels or go in blocks, and would pass that on."""
+    risky, function = ("callback", "while", "custom_", "sort"), model.function
+    if function is None or function.primitives.keys() & FACTORIZATIONS or function.footprint.work:
         return False
-    return not model.function.parts() and not any(word in name for name in model.function.primitives for word in risky)
+    if function.parts():  # in a branch, its work on the data alone could not be taken out
+        return False
+    return not any(word in name for name in function.primitives for word in risky)
 
 
 def _joined(models: list[Model]) -> list[Model]:

@@ -1,8 +1,10 @@
 """A convolution with one channel, as a sum of shifted copies. XLA's own is made for many channels."""
 
+import functools
 from collections import Counter
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -19,6 +21,7 @@ def as_shifts(signal: Array, kernel: Array, *, padding: Any, dimension_numbers: 
     signal = materialize(lax.pad(signal, signal.dtype.type(0), margins))
     shape = np.subtract(signal.shape, kernel.shape) + 1
 
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # or reverse mode would keep every copy
     def add(total: Array, tap: Any) -> tuple[Array, None]:
         start, weight = tap
         return total + weight * lax.dynamic_slice(signal, start, shape, allow_negative_indices=False), None

@@ -25,7 +25,7 @@ def acos(x: Array) -> Array:
 
 
 def atan2(y: Array, x: Array) -> Array:
-    angle = lax.atan(jnp.where(abs(y) == abs(x), y != 0, abs(y / x)))  # also for 0 / 0 and inf / inf
+    angle = lax.atan(jnp.where(abs(y) == abs(x), jnp.sign(abs(y)), abs(y / x)))  # also for 0 / 0 and inf / inf
     return jnp.copysign(jnp.where(jnp.signbit(x), np.pi - angle, angle), y)
 
 
@@ -58,4 +58,4 @@ def half_power(x: Array, exponent: Array) -> Array:
 
 def is_half_power(equation: Any, _: Counter[str]) -> bool:
     exponent = equation.invars[1]
-    return isinstance(exponent, core.Literal) and abs(float(exponent.val)) in (0.5, 1.5, 2.5)
+    return isinstance(exponent, core.Literal) and not exponent.aval.shape and abs(exponent.val) in (0.5, 1.5, 2.5)

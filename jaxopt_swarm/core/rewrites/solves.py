@@ -75,10 +75,7 @@ def triangular_solve(
 
 def pays(equation: Any, calls: Counter[str]) -> bool:
     *batch, rows, columns = equation.invars[0].aval.shape
-    plain = (
-        equation.params.get("left_side", True)
-        and not equation.params.get("conjugate_a")
-        and equation.invars[-1].aval.size > 0
-    )
+    how = equation.params
+    plain = how.get("left_side", True) and not how.get("conjugate_a") and equation.invars[-1].aval.size > 0
     spares_lapack = calls.keys() & FACTORIZATIONS <= {"lu", "triangular_solve"} and calls["lu"] <= 2
     return plain and spares_lapack and rows == columns <= _LARGEST and math.prod(batch) >= LANES / 2
