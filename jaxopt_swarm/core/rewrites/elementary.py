@@ -58,4 +58,4 @@ def half_power(x: Array, exponent: Array) -> Array:
 
 def is_half_power(equation: Any, _: Counter[str]) -> bool:
     exponent = equation.invars[1]
-    return isinstance(exponent, core.Literal) and not exponent.aval.shape and abs(exponent.val) in (0.5, 1.5, 2.5)
+    return isinstance(exponent, core.Literal) and not np.ndim(exponent.val) and abs(exponent.val) in (0.5, 1.5, 2.5)
