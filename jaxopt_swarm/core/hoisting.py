@@ -11,10 +11,10 @@ import jax
 from jax.extend import core
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from .footprint import measure, measure_one
+from .footprint import measure_one
 from .jaxprs import bind, opened
 
-_LEAST_WORK = 2_000  # entries of arrays
+LEAST_WORK = 2_000  # entries of arrays
 _LEAST_GAIN = 3  # work for each entry that is kept. With less, reading the entry is no faster.
 _MOST_KEPT = 2**22  # entries of one result
 
@@ -35,7 +35,7 @@ def _without_calls(jaxpr: Any, *inputs: Any) -> list[Any]:
 
 def split(jaxpr: Any, data: int) -> tuple[Any, Any] | None:
     """A function of the first `data` inputs, and one with its results in their place. None if little is saved."""
-    if jaxpr.effects or measure(jaxpr).entries < _LEAST_WORK:
+    if jaxpr.effects:
         return None
     closed = jax.make_jaxpr(functools.partial(_without_calls, jaxpr))(*jaxpr.in_avals)
     flat, given = opened(closed), closed.constvars + closed.invars[:data]
@@ -48,7 +48,7 @@ def split(jaxpr: Any, data: int) -> tuple[Any, Any] | None:
             work |= dict.fromkeys(equation.outvars, total)
             fixed.append(equation)
         results = [var for var in equation.outvars if not isinstance(var, core.DropVar)]
-        if total >= _LEAST_WORK and sum(var.aval.size for var in results) <= min(total / _LEAST_GAIN, _MOST_KEPT):
+        if total >= LEAST_WORK and sum(var.aval.size for var in results) <= min(total / _LEAST_GAIN, _MOST_KEPT):
             kept += results
         else:
             rest.append(equation)

@@ -8,9 +8,7 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-
-def _broadcast(a: np.ndarray, shape: tuple[int, ...], broadcast_dimensions: tuple[int, ...], **_: Any) -> np.ndarray:
-    return np.broadcast_to(np.expand_dims(a, [i for i in range(len(shape)) if i not in broadcast_dimensions]), shape)
+from .jaxprs import broadcast
 
 
 def _slice(a: np.ndarray, start_indices: Any, limit_indices: Any, strides: Any) -> np.ndarray:
@@ -25,12 +23,12 @@ _ON_THE_WAY: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "select_n": lambda which, *cases: np.choose(which, cases),
     "convert_element_type": lambda a, new_dtype, **_: a.astype(new_dtype),
-    "broadcast_in_dim": _broadcast,
+    "broadcast_in_dim": broadcast,
     "concatenate": lambda *parts, dimension: np.concatenate(parts, dimension),
 }
 
 
-def _is_whole(atom: Any) -> bool:
+def _is_integral(atom: Any) -> bool:
     return getattr(atom.aval.dtype, "kind", None) in ("b", "i", "u")
 
 
@@ -52,15 +50,16 @@ def check_indices(jaxpr: Any) -> None:
 
     def value(atom: Any) -> np.ndarray | None:
         found = atom.val if isinstance(atom, core.Literal) else known.get(atom)
-        return np.asarray(found) if found is not None and _is_whole(atom) else None
+        return np.asarray(found) if found is not None and _is_integral(atom) else None
 
     for equation in jaxpr.eqns:
-        if (step := _ON_THE_WAY.get(equation.primitive.name)) and _is_whole(equation.outvars[0]):
+        if (step := _ON_THE_WAY.get(equation.primitive.name)) and _is_integral(equation.outvars[0]):
             operands = list(map(value, equation.invars))
             if not any(operand is None for operand in operands):
                 known[equation.outvars[0]] = step(*operands, **equation.params)
         for indices, length in _reads(equation, value):
-            for index in map(int, indices[(indices < 0) | (indices >= length)]):
+            if (outside := indices[(indices < 0) | (indices >= length)]).size:
+                index = int(outside[0])
                 raise ValueError(
                     f"A function uses index {index if index > 0 else index - length} of an array of {length}. "
                     "Indices start at 0, and bounds needs an entry for each variable."

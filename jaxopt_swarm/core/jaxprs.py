@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend import core
 
 _NESTING = {"jit", "scan", "while", "cond", "remat2", "custom_jvp_call", "custom_vjp_call", "custom_linear_solve"}
@@ -24,6 +25,11 @@ def bind(equation: Any, *operands: Any) -> list[Any]:
     with equation.ctx.manager:
         result = primitive.bind(*operands, **primitive.get_bind_params(equation.params))
     return result if primitive.multiple_results else [result]
+
+
+def broadcast(a: np.ndarray, shape: tuple[int, ...], broadcast_dimensions: tuple[int, ...], **_: Any) -> np.ndarray:
+    """`broadcast_in_dim` in NumPy."""
+    return np.broadcast_to(np.expand_dims(a, [i for i in range(len(shape)) if i not in broadcast_dimensions]), shape)
 
 
 def nested(jaxpr: Any) -> Iterator[Any]:

@@ -16,9 +16,9 @@ import numpy as np
 from . import jacobians, rewrites
 from .content import content
 from .footprint import MARK, Footprint, measure
-from .hoisting import split
+from .hoisting import LEAST_WORK, split
 from .indices import check_indices
-from .jaxprs import evaluate, opened
+from .jaxprs import evaluate, nested, opened
 from .rolling import rolled
 
 CACHED_PROGRAMS = 128
@@ -43,8 +43,12 @@ class _Versions:
 
     @functools.cached_property
     def calls(self) -> Counter[str]:
-        content(self.rolled, calls := Counter[str]())
-        return calls
+        return Counter(equation.primitive.name for equation in nested(self.rolled))
+
+    @functools.cached_property
+    def entries(self) -> int:
+        """Of the arrays that it handles at one point."""
+        return measure(self.rolled).entries
 
     @functools.cached_property
     def plain(self) -> Any:
@@ -97,7 +101,7 @@ class Traced:
     def parts(self) -> tuple[Callable[[list[Any]], list[Any]], Traced] | None:
         """What needs only the captured arrays, and the rest; unless the first is next to nothing."""
         captured, *example = self._example
-        if not (parts := split(self._versions.rolled, len(captured))):
+        if self._versions.entries < LEAST_WORK or not (parts := split(self._versions.rolled, len(captured))):
             return None
         earlier, later = parts
         once = jax.jit(functools.partial(evaluate, _in_full_precision(earlier)))
@@ -126,13 +130,13 @@ class Traced:
     @functools.cached_property
     def cheap(self) -> bool:
         """At a point, with the search's own arithmetic."""
-        return measure(self._versions.rolled).entries + _SEARCH * self._example[1].size < _CHEAP
+        return self._versions.entries + _SEARCH * self._example[1].size < _CHEAP
 
     @functools.cached_property
     def footprint(self) -> Footprint:
         """All zeros if the function is cheap, or calls back to Python and so cannot be measured."""
         least = _COSTLY + _SEARCH * self._example[1].size  # of which the point's own copies are a small part
-        alone = measure(self._versions.rolled).entries  # an upper bound, which spares most functions the trace below
+        alone = self._versions.entries  # an upper bound, which spares most functions the trace below
         if alone < least or any("callback" in name for name in self.primitives):
             return Footprint()
         captured, x, args, key = self._example

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..jaxprs import broadcast
+
 SMALL = 64  # entries. Only values of up to this size are batched, or rearranged by a table of addresses.
 SOURCE = 2**32  # an address is its source times this, plus its place
 _WHOLE = SOURCE - 1
@@ -113,8 +115,7 @@ def moved(equation: Any, operands: list[np.ndarray], catalogue: Catalogue) -> li
         case "slice" if small:
             return [_sliced(equation, operands[0])]
         case "broadcast_in_dim" if small and scattered:
-            added = [axis for axis in range(len(shape)) if axis not in how["broadcast_dimensions"]]
-            return [np.broadcast_to(np.expand_dims(operands[0], added), shape)]
+            return [broadcast(operands[0], **how)]
         case "scatter":
             return _with_one_entry_set(equation, operands, catalogue)
     return None

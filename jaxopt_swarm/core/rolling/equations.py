@@ -26,9 +26,11 @@ def bind(equation: Any, *operands: Any) -> list[Any]:
 
 def may_batch(equation: Any) -> bool:
     """Not one that calls back, or that would make a large array for all rounds at once."""
-    inner = (each for jaxpr in core.jaxprs_in_params(equation.params) for each in jaxpr.eqns)
-    small = all(var.aval.size <= SMALL for var in equation.outvars)
-    return small and "callback" not in equation.primitive.name and all(map(may_batch, inner))
+    inner = (each for jaxpr in core.jaxprs_in_params(equation.params) for each in jaxprs.nested(jaxpr))
+    return all(
+        "callback" not in each.primitive.name and all(var.aval.size <= SMALL for var in each.outvars)
+        for each in (equation, *inner)
+    )
 
 
 def meaning(equation: Any) -> Hashable:
