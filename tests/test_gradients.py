@@ -131,6 +131,23 @@ def test_settings_have_a_derivative_only_when_unrolled():
     assert jax.jacfwd(stepped)(0.7) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize("gradient", ["implicit", "unroll"])
+def test_data_with_no_finite_slope_spoil_no_other_derivative(gradient):
+    times = np.linspace(0, 1, 5)  # the slope of sqrt(t) is infinite at 0, and an exponent's is NaN for x < 0
+
+    def outcome(a, powers):
+        problem = js.Problem(
+            lambda x, args: jnp.sum((x - args[0]) ** 2 + x ** args[1] * jnp.sqrt(times).mean()),
+            [(-3, -0.1)],
+            args=(a, powers),
+        )
+        return js.run(problem, js.DE(10), KEY, max_iters=200 if gradient == "implicit" else 5, gradient=gradient)
+
+    both = jax.jit(lambda a, powers: jax.jvp(lambda a: outcome(a, powers), (a,), (1.0,)))
+    result, slope = both(-1.0, np.full(1, 4.0))
+    assert slope.fun == pytest.approx(-2 * (float(result.x[0]) + 1), rel=1e-6)  # x is stationary, or ignores a
+
+
 def test_implicit_memory_does_not_grow_with_steps():
     def scratch_bytes(steps):
         def optimum(a):

@@ -12,32 +12,25 @@ from jax.extend import core
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from .footprint import measure_one
-from .jaxprs import bind, opened
+from .jaxprs import bind, interpret, opened
 
 LEAST_WORK = 2_000  # entries of arrays
 _LEAST_GAIN = 3  # work for each entry that is kept. With less, reading the entry is no faster.
 _MOST_KEPT = 2**22  # entries of one result
 
 
-def _without_calls(jaxpr: Any, *inputs: Any) -> list[Any]:
+def _inlining(equation: Any, *operands: Any) -> list[Any]:
     """A call such as `solve` has a part that needs only the data."""
-    values = dict(zip(jaxpr.all_invars, (*jaxpr.consts, *inputs), strict=True))
-
-    def read(atom: Any) -> Any:
-        return atom.val if isinstance(atom, core.Literal) else values[atom]
-
-    for equation in jaxpr.eqns:
-        operands, is_call = map(read, equation.invars), equation.primitive.name == "jit"
-        results = _without_calls(equation.params["jaxpr"], *operands) if is_call else bind(equation, *operands)
-        values.update(zip(equation.outvars, results, strict=True))
-    return list(map(read, jaxpr.outvars))
+    if equation.primitive.name == "jit":
+        return interpret(equation.params["jaxpr"], _inlining, *operands)
+    return bind(equation, *operands)
 
 
 def split(jaxpr: Any, data: int) -> tuple[Any, Any] | None:
     """A function of the first `data` inputs, and one with its results in their place. None if little is saved."""
     if jaxpr.effects:
         return None
-    closed = jax.make_jaxpr(functools.partial(_without_calls, jaxpr))(*jaxpr.in_avals)
+    closed = jax.make_jaxpr(functools.partial(interpret, jaxpr, _inlining))(*jaxpr.in_avals)
     flat, given = opened(closed), closed.constvars + closed.invars[:data]
     work = dict.fromkeys(given, 0.0)  # that went into each value which needs only the data
     fixed, rest, kept, varying = [], [], list(given), closed.invars[data:]

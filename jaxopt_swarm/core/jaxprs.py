@@ -27,6 +27,18 @@ def bind(equation: Any, *operands: Any) -> list[Any]:
     return result if primitive.multiple_results else [result]
 
 
+def interpret(jaxpr: Any, apply: Callable[..., list[Any]], *inputs: Any) -> list[Any]:
+    """`evaluate`, with `apply` in the place of `bind`."""
+    values = dict(zip(jaxpr.all_invars, (*jaxpr.consts, *inputs), strict=True))
+
+    def read(atom: Any) -> Any:
+        return atom.val if isinstance(atom, core.Literal) else values[atom]
+
+    for equation in jaxpr.eqns:
+        values.update(zip(equation.outvars, apply(equation, *map(read, equation.invars)), strict=True))
+    return list(map(read, jaxpr.outvars))
+
+
 def broadcast(a: np.ndarray, shape: tuple[int, ...], broadcast_dimensions: tuple[int, ...], **_: Any) -> np.ndarray:
     """`broadcast_in_dim` in NumPy."""
     return np.broadcast_to(np.expand_dims(a, [i for i in range(len(shape)) if i not in broadcast_dimensions]), shape)
@@ -63,6 +75,11 @@ def as_one_call(function: Callable[..., Any], operands: Iterable[Any], /, **stat
     jitted = functools.partial(jax.jit(function, static_argnames=tuple(static)), **static)
     with jax.disable_jit(False):
         return jax.make_jaxpr(jitted)(*(atom.aval for atom in operands))
+
+
+def copied_constants(jaxpr: Any) -> list[Any]:
+    """JAX takes views of NumPy arrays, and the user may change them before a later solve or `best.outputs`."""
+    return [a.copy() if isinstance(a, np.ndarray) and a.flags.writeable else a for a in jaxpr.consts]
 
 
 def opened(jaxpr: Any) -> Any:

@@ -12,6 +12,7 @@ from jax import Array, lax
 from . import blackbox
 from .blocks import in_blocks
 from .jacobians import Method
+from .tangents import Leaves, moving, restricted
 from .tracing import Traced
 from .variables import Names, Space
 
@@ -99,23 +100,6 @@ class Model:
         assert self.method is not None
         return self.method.jacobian(lambda x: self.values(x, key).stacked(), x)
 
-    def guarded_values(self, x: Array, key: Array | None) -> Values:
-        """`values`, passing no derivative through a point where it or its derivative is not finite.
-
-        Masking the output is not enough: reverse mode multiplies the mask's zero by the NaN.
-        """
-        leaves, tree = jax.tree.flatten((self, x))
-        floats = {i: leaf for i, leaf in enumerate(leaves) if jnp.issubdtype(leaf.dtype, jnp.floating)}
-
-        def at(floats: dict[int, Array]) -> Values:
-            model, point = jax.tree.unflatten(tree, [floats.get(i, leaf) for i, leaf in enumerate(leaves)])
-            return model.values(point, key)
-
-        frozen = lax.stop_gradient(floats)
-        probe = jax.value_and_grad(lambda floats: at(floats).stacked().sum())(frozen)
-        finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)]).all()
-        return at(jax.tree.map(lambda live, still: jnp.where(finite, live, still), floats, frozen))
-
     def batch(
         self, x: Array, wanted: Array, key: Array | None, guarded: bool, padded: bool
     ) -> tuple[Values, Array, Array | None]:
@@ -128,7 +112,28 @@ class Model:
             f, g, h = jnp.split(rows, [1, 1 + self.signature.g.size], 1)
             return Values(self.signature.sign * f[:, 0], g, h), done, failed
         keys = None if key is None else jax.random.split(key, len(x))
-        evaluate = functools.partial(self.function.over_rows, self.guarded_values if guarded else self.values)
+        at = functools.partial(_guarded, self) if guarded else self.values
+        evaluate = functools.partial(self.function.over_rows, at)
         skip = self.unknown() if padded and not guarded else None  # a derivative would multiply its NaN
         values = in_blocks(evaluate, (x, keys), self.function.footprint, wanted, skip)
         return Values(*(lax.optimization_barrier(part) if part.size else part for part in values)), wanted, None
+
+
+@jax.custom_jvp
+def _guarded(model: Model, x: Array, key: Array | None) -> Values:
+    """`values`, passing no derivative through a point where it or its derivative is not finite."""
+    return model.values(x, key)
+
+
+@functools.partial(_guarded.defjvp, symbolic_zeros=True)
+def _guarded_jvp(primals: Any, tangents: Any) -> tuple[Values, Values]:
+    """Masking the output is not enough: reverse mode multiplies the mask's zero by the NaN."""
+    dots = moving(tangents)
+    at, start = restricted(lambda inputs: Model.values(*inputs), primals, dots)
+    probe = jax.value_and_grad(lambda inputs: at(inputs).stacked().sum())(lax.stop_gradient(start))
+    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)]).all()
+
+    def masked(inputs: Leaves) -> Values:
+        return at(jax.tree.map(lambda leaf: jnp.where(finite, leaf, lax.stop_gradient(leaf)), inputs))
+
+    return jax.jvp(masked, (start,), (dots,))

@@ -11,14 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 
 from . import jacobians, rewrites
+from .constants import lift
 from .content import content
 from .footprint import MARK, Footprint, measure
 from .hoisting import LEAST_WORK, split
 from .indices import check_indices
-from .jaxprs import evaluate, nested, opened
+from .jaxprs import copied_constants, evaluate, nested, opened
 from .rolling import rolled
 
 CACHED_PROGRAMS = 128
@@ -93,9 +93,17 @@ class Traced:
         return evaluate(_in_full_precision(self._jaxpr), captured, *arguments)
 
     def hoisted(self, captured: list[Any]) -> tuple[Traced, list[Any]]:
-        """The same function, with the work that needs only `captured` done now."""
-        parts = self.parts()
-        return (self, captured) if parts is None else (parts[1], parts[0](captured))
+        """The same function, with its numbers captured too, and the work that needs only those done now."""
+        general, constants = self._general()
+        captured, parts = [*constants, *captured], general.parts()
+        return (general, captured) if parts is None else (parts[1], parts[0](captured))
+
+    @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019
+    def _general(self) -> tuple[Traced, list[Any]]:
+        jaxpr, constants = lift(self._versions.rolled)
+        general = Traced(jaxpr, constants + self._example[0], self._example[1:])
+        general._versions.rolled = jaxpr  # already
+        return general, constants
 
     @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019  # by content, for all traces of one function
     def parts(self) -> tuple[Callable[[list[Any]], list[Any]], Traced] | None:
@@ -154,8 +162,7 @@ class Traced:
 def trace(function: Callable[..., Any], *example: Any) -> tuple[Traced, list[Any]]:
     """`function` as it is now, and the arrays that it captures."""
     closed = jax.make_jaxpr(lambda *arguments: function(*arguments))(*example)
-    # JAX takes views of NumPy arrays, and the user may change them before a later solve or `best.outputs`.
-    captured = [a.copy() if isinstance(a, np.ndarray) and a.flags.writeable else a for a in closed.consts]
+    captured = copied_constants(closed)
     check_indices(closed)
     # JAX keeps the captured arrays in the jaxpr, where a cache of programs would hold on to them.
     return Traced(opened(closed), captured, example), captured

@@ -12,6 +12,7 @@ from jax.custom_derivatives import SymbolicZero, zero_from_primal
 
 from ..core import checks
 from ..core.model import Model
+from ..core.tangents import Leaves, moving, restricted
 from .job import Job
 from .result import Result
 from .xla import cached_jit
@@ -86,6 +87,23 @@ def _kkt_point(model: Model, frame: Frame) -> tuple[Array, Array, Array, Array]:
     return unknowns, active, matrix, regular
 
 
+@jax.custom_jvp
+def _root(model: Model, frame: Frame, active: Array, matrix: Array, unknowns: Array) -> Array:
+    """`unknowns`, which moves with the model so that the residual stays 0. `matrix` is the residual's Jacobian."""
+    return unknowns
+
+
+@functools.partial(_root.defjvp, symbolic_zeros=True)
+def _root_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    (model, frame, active, matrix, _), unknowns, dots = primals, _root(*primals), moving(tangents[0])
+    with jax.default_matmul_precision("highest"):
+        residual, start = restricted(lambda model: frame.residual(model, active, unknowns), model, dots)
+        _, linear = jax.linearize(functools.partial(frame.residual, model, active), unknowns)
+        _, change = jax.jvp(residual, (start,), (dots,))
+        step = lax.custom_linear_solve(linear, change, lambda _, rhs: jnp.linalg.solve(matrix, rhs), symmetric=True)
+    return unknowns, -step
+
+
 def _optimum(model: Model, x: Array) -> tuple[tuple[Array, ...], Array]:
     """x, f, g and h at the KKT point, as differentiable functions of the model."""
     frozen, x = lax.stop_gradient((model, x))
@@ -97,14 +115,7 @@ def _optimum(model: Model, x: Array) -> tuple[tuple[Array, ...], Array]:
             jnp.where(regular, unknowns, 0),
             jnp.where(regular, matrix, jnp.identity(len(matrix), x.dtype)),
         )
-        unknowns = lax.custom_root(
-            functools.partial(frame.residual, model, active),
-            unknowns,
-            lambda _, solution: solution,
-            lambda linear, rhs: lax.custom_linear_solve(
-                linear, rhs, lambda _, rhs: jnp.linalg.solve(matrix, rhs), symmetric=True
-            ),
-        )
+        unknowns = _root(model, frame, active, matrix, unknowns)
     x = frame.origin + frame.scale * unknowns[: model.dim]
     f, g, h = model.values(x)
     return (x, model.signature.sign * f, g, h), regular
@@ -120,10 +131,11 @@ def _refused(tangent: Array, refuse: Any = True) -> Array:
     )
 
 
-def _tangents(model: Model, change: Model, x: Array, feasible: Array) -> tuple[Array, ...]:
-    _, tangents, regular = jax.jvp(lambda model: _optimum(model, x), (model,), (change,), has_aux=True)
+def _tangents(model: Model, dots: Leaves, x: Array, feasible: Array) -> tuple[Array, ...]:
+    optimum, start = restricted(lambda model: _optimum(model, x), model, dots)
+    _, tangents, regular = jax.jvp(optimum, (start,), (dots,), has_aux=True)
     # The NaN is tied to every input, since reverse mode would drop it on its way to an inactive constraint.
-    inputs = sum(leaf.sum() for leaf in jax.tree.leaves(change) if jnp.issubdtype(leaf.dtype, jnp.floating))
+    inputs = sum(leaf.sum() for leaf in dots.values() if jnp.issubdtype(leaf.dtype, jnp.floating))
     return tuple(_refused(tangent + jnp.asarray(0 * inputs, x.dtype), ~(regular & feasible)) for tangent in tangents)
 
 
@@ -145,10 +157,7 @@ def _attach_jvp(primals: tuple[Job, Result], tangents: tuple[Job, Result]) -> tu
         raise ValueError("The optimum of a noisy objective or of a black box cannot be differentiated.")
     if job.model.dim > MAX_VARIABLES:
         raise ValueError(f"Implicit gradients take up to {MAX_VARIABLES} variables, got {job.model.dim}.")
-    model_change = jax.tree.map(
-        lambda leaf, dot: zero_from_primal(leaf) if isinstance(dot, SymbolicZero) else dot, job.model, change.model
-    )
-    x, fun, g, h = cached_jit(_tangents, job.model, model_change, result.x, result.feasible)
+    x, fun, g, h = cached_jit(_tangents, job.model, moving(change.model), result.x, result.feasible)
 
     def unknown(leaf: Array) -> Any:  # history and the like depend on the path, which is not differentiated
         if not jnp.issubdtype(leaf.dtype, jnp.floating):

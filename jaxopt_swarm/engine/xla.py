@@ -1,5 +1,6 @@
 """What the engine tells the compiler, and the cache in front of `jit`."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 
 from ..core.backend import materialize
+from ..core.model import Model
 from ..core.tracing import CACHED_PROGRAMS
 from .meshes import meshes
 
@@ -24,10 +26,20 @@ def compiler_options(platform: str) -> dict[str, Any]:
     }
 
 
+def _opaque(part: Any) -> Any:
+    """Under a caller's `jit` a problem's numbers are constants, and XLA would turn x / 49 into x * (1 / 49)."""
+    if not isinstance(part, Model):
+        return part
+    # One by one, or a leaf's tangent would give all others one.
+    captured, args = jax.tree.map(jax.lax.optimization_barrier, (part.captured, part.args))
+    return dataclasses.replace(part, captured=captured, args=args)
+
+
 @functools.lru_cache(CACHED_PROGRAMS)
 def _jitted(function: Callable[..., Any], tree: Any, static: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
     def program(*leaves: Any) -> Any:
-        return function(*tree.unflatten(leaves), **dict(static))
+        arguments = jax.tree.map(_opaque, tree.unflatten(leaves), is_leaf=lambda part: isinstance(part, Model))
+        return function(*arguments, **dict(static))
 
     return jax.jit(program, compiler_options=dict(options))
 

@@ -9,9 +9,8 @@ import functools
 from typing import Any
 
 import jax
-from jax.extend import core
 
-from ..jaxprs import as_one_call, nested, opened, with_bodies, with_equations
+from ..jaxprs import as_one_call, evaluate, nested, opened, with_bodies, with_equations
 from .equations import with_empties
 from .memory import Memory
 from .repeats import with_scans
@@ -67,6 +66,6 @@ def rolled(jaxpr: Any) -> Any:
     def roll_body(body: Any) -> Any:
         if (shorter := roll(body)) is body:
             return body
-        return as_one_call(core.jaxpr_as_fun(shorter), body.invars)  # not every body may have constants
+        return as_one_call(functools.partial(evaluate, shorter), body.invars)  # not every body may have constants
 
     return roll(jaxpr)
