@@ -40,6 +40,7 @@ FUNCTIONS = {
     "checkpoint": lambda x, a: jax.checkpoint(lambda x: jnp.sin(a * x).sum())(x),
     "cond": lambda x, a: lax.cond(x[0] > a + 0.1, lambda: x[1] * a, lambda: x[2] - a),
     "while": lambda x, a: lax.while_loop(lambda y: y < x[2] + a + 9, lambda y: y + a + x[0] ** 2 + 1, x[1]),
+    "batched_while": lambda x, a: jax.vmap(lambda y: lax.while_loop(lambda y: y < 3, jnp.exp, y))(x - a).sum(),
     "scan": lambda x, a: scanned(x, a + 0.3),
     "rolled_scan": lambda x, a: ring(x, a + 0.013),
 }
@@ -51,8 +52,7 @@ def test_functions_that_differ_in_a_number_are_one_function_and_keep_their_value
     for a, x in zip((0.0, 1.0, 0.37), points, strict=True):
         model = prepare(js.Problem(lambda x, a=a: function(x, a), BOX))[0].model
         seen.add(model.function)
-        with jax.disable_jit():
-            assert model.values(x).f == pytest.approx(float(function(jnp.asarray(x), a)), rel=1e-13)
+        assert model.values(x).f == pytest.approx(float(function(jnp.asarray(x), a)), rel=1e-13)
     assert len(seen) == 1
 
 

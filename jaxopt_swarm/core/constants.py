@@ -21,9 +21,11 @@ _IN_JAX = os.path.dirname(jax.__file__) + os.sep
 
 def _stays(equation: Any, number: Any) -> bool:
     """The compiler makes use of such a number: an exponent of 2 or 0.5, or a zero that fills or limits an array."""
-    if (name := equation.primitive.name) == "pow":
-        return (2 * number).real % 1 == 0
-    return not np.isfinite(number) or (number == 0 and name in ("broadcast_in_dim", "pad", "max", "min", "jit"))
+    if not np.isfinite(number):
+        return True
+    if equation.primitive.name == "pow":
+        return number.real % 0.5 == 0
+    return number == 0 and equation.primitive.name in ("broadcast_in_dim", "pad", "max", "min", "jit")
 
 
 def _numbers(equation: Any) -> Iterator[tuple[int, Any]]:
@@ -87,7 +89,7 @@ class _Lifter:
         match name:
             case "scan":
                 return _scan(equation, self.run, operands)
-            case "while":
+            case "while" if not how["cond_jaxpr"].out_avals[0].shape:  # under `vmap`, it may have many conditions
                 return _while(equation, self.run, operands)
             case "cond" if not how.get("branches_platforms"):
                 branches = [functools.partial(self.run, branch) for branch in how["branches"]]
