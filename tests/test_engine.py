@@ -224,6 +224,7 @@ def test_discarded_problems_are_freed(make):
 
 def test_a_family_shares_one_program_and_changes_no_result():
     suite = {name: js.problems.get(name, dim=4) for name in ("f1", "f5", "f9")}
+    suite |= {a: js.Problem(lambda x, a=a: ((x - a) ** 2).sum(), [(-5, 5)] * 4) for a in range(20)}  # one branch
     models = share({name: problem.model(np.dtype(float))[0] for name, problem in suite.items()})
     with compilations() as compiled:
         shared = {name: js.compile_runs(suite[name], "de", models[name], max_iters=20)() for name in suite}

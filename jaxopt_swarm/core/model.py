@@ -79,11 +79,19 @@ class Model:
         """Of taking Jacobians, or None where JAX cannot."""
         return None if self.function is None else self.function.method
 
-    def hoisted(self) -> Model:
+    def general(self) -> Model:
+        """With the function's numbers among the captured arrays."""
         if self.function is None:
             return self
-        function, captured = self.function.hoisted(self.captured)
-        return dataclasses.replace(self, function=function, captured=captured)
+        function, numbers = self.function.general()
+        return dataclasses.replace(self, function=function, captured=[*numbers, *self.captured])
+
+    def hoisted(self) -> Model:
+        """With the work that needs only the captured arrays done now."""
+        if self.function is None or not (parts := self.function.parts()):
+            return self
+        earlier, later = parts
+        return dataclasses.replace(self, function=later, captured=earlier(self.captured))
 
     def values(self, x: Array, key: Array | None = None) -> Values:
         """At one point."""

@@ -92,20 +92,15 @@ class Traced:
         """For one call outside a program, which rolling its loops would only delay."""
         return evaluate(_in_full_precision(self._jaxpr), captured, *arguments)
 
-    def hoisted(self, captured: list[Any]) -> tuple[Traced, list[Any]]:
-        """The same function, with its numbers captured too, and the work that needs only those done now."""
-        general, constants = self._general()
-        captured, parts = [*constants, *captured], general.parts()
-        return (general, captured) if parts is None else (parts[1], parts[0](captured))
-
-    @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019
-    def _general(self) -> tuple[Traced, list[Any]]:
+    @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019  # by content, for all traces of one function
+    def general(self) -> tuple[Traced, list[Any]]:
+        """The function for any numbers in the place of its own, and those, to go in front of the captured arrays."""
         jaxpr, constants = lift(self._versions.rolled)
         general = Traced(jaxpr, constants + self._example[0], self._example[1:])
         general._versions.rolled = jaxpr  # already
         return general, constants
 
-    @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019  # by content, for all traces of one function
+    @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019
     def parts(self) -> tuple[Callable[[list[Any]], list[Any]], Traced] | None:
         """What needs only the captured arrays, and the rest; unless the first is next to nothing."""
         captured, *example = self._example

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -14,7 +16,7 @@ from ..core.model import Model
 from ..core.splitmix import abstract_key
 from ..core.tracing import trace
 
-_MOST_MEMBERS = 16
+_MOST_BRANCHES = 16
 
 
 def _plain(model: Model) -> bool:
@@ -27,31 +29,37 @@ def _plain(model: Model) -> bool:
     return not any(word in name for name in function.primitives for word in risky)
 
 
-def _joined(models: list[Model]) -> list[Model]:
+def _joined(groups: Sequence[dict[Any, Model]]) -> Iterator[tuple[Any, Model]]:
+    """Each group has one function, and becomes one branch."""
+    firsts = [next(iter(group.values())) for group in groups]
+
+    def data_of(model: Model) -> list[Array]:
+        return jax.device_put(jax.tree.leaves((model.captured, model.args)))
+
     def branch(i: int, x: Array, data: list[Any], key: Any) -> Any:
-        return models[i].function(data[i][0], x, data[i][1], key)  # type: ignore[misc]
+        count = len(firsts[i].captured)
+        return firsts[i].function(data[i][:count], x, data[i][count:], key)  # type: ignore[misc]
 
     def values(x: Array, args: Any, key: Any) -> Any:
-        return lax.switch(args[0], [functools.partial(branch, i) for i in range(len(models))], x, args[1], key)
+        return lax.switch(args[0], [functools.partial(branch, i) for i in range(len(groups))], x, args[1], key)
 
-    first, data = models[0], jax.device_put([(model.captured, model.args) for model in models])
-    function, captured = trace(values, first.space.low, (np.int32(0), data), abstract_key() if first.noisy else None)
-    return [
-        dataclasses.replace(model, function=function, captured=captured, args=(np.int32(i), data))
-        for i, model in enumerate(models)
-    ]
+    data, key = list(map(data_of, firsts)), abstract_key() if firsts[0].noisy else None
+    function, captured = trace(values, firsts[0].space.low, (np.int32(0), data), key)
+    for i, group in enumerate(groups):
+        for name, model in group.items():
+            args = np.int32(i), [*data[:i], data_of(model), *data[i + 1 :]]
+            yield name, dataclasses.replace(model, function=function, captured=captured, args=args)
 
 
 def share(models: dict[Any, Model]) -> dict[Any, Model]:
     """The same models, with those of one shape as branches of one function."""
-    families, shared = defaultdict(list), dict(models)
-    for name, model in models.items():
+    shared = {name: model.general() for name, model in models.items()}
+    families: dict[Any, Any] = defaultdict(lambda: defaultdict(dict))
+    for name, model in shared.items():
         if _plain(model):
             shape = model.signature, model.dtype, jax.tree.structure(model.space)
-            families[shape, model.noisy, model.cheap_padding].append(name)
-    for names in families.values():
-        for start in range(0, len(names), _MOST_MEMBERS):
-            members = names[start : start + _MOST_MEMBERS]
-            if len({models[name].function for name in members}) > 1:
-                shared.update(zip(members, _joined([models[name] for name in members]), strict=True))
+            families[shape, model.noisy, model.cheap_padding][model.function][name] = model
+    for family in families.values():
+        for groups in itertools.batched(family.values(), _MOST_BRANCHES, strict=False):
+            shared.update(_joined(groups) if len(groups) > 1 else ())
     return shared

@@ -125,7 +125,7 @@ def prepare(
         )
     algorithm, ranking = jax.tree.map(lambda leaf: as_leaf(leaf, dtype), (algorithm, ranking))
     x0 = _start(problem, x0, dtype)
-    return Job(model.hoisted(), algorithm, ranking, limits, x0, history, populations), box
+    return Job(model.general().hoisted(), algorithm, ranking, limits, x0, history, populations), box
 
 
 def check_options(options: dict[str, Any], *more: str) -> None:
