@@ -139,6 +139,7 @@ def test_data_with_no_finite_slope_spoil_no_other_derivative(gradient):
         problem = js.Problem(
             lambda x, args: jnp.sum((x - args[0]) ** 2 + x ** args[1] * jnp.sqrt(times).mean()),
             [(-3, -0.1)],
+            lambda x, args: x - np.inf,
             args=(a, powers),
         )
         return js.run(problem, js.DE(10), KEY, max_iters=200 if gradient == "implicit" else 5, gradient=gradient)
@@ -146,6 +147,19 @@ def test_data_with_no_finite_slope_spoil_no_other_derivative(gradient):
     both = jax.jit(lambda a, powers: jax.jvp(lambda a: outcome(a, powers), (a,), (1.0,)))
     result, slope = both(-1.0, np.full(1, 4.0))
     assert slope.fun == pytest.approx(-2 * (float(result.x[0]) + 1), rel=1e-6)  # x is stationary, or ignores a
+
+
+def test_the_steps_are_differentiated_through_a_function_that_has_only_a_reverse_rule():
+    square = jax.custom_vjp(lambda d: d * d)
+    square.defvjp(lambda d: (d * d, d), lambda d, cotangent: (2 * d * cotangent,))
+
+    def outcome(a):
+        problem = js.Problem(lambda x: square(x[0] - a), [(-3, 3)])
+        result = js.run(problem, js.DE(5), KEY, max_iters=2, history=0, gradient="unroll")
+        return result.fun, result.x[0]
+
+    slope, x = jax.jit(jax.grad(outcome, has_aux=True))(1.0)
+    assert slope == pytest.approx(2 * (1 - float(x)), rel=1e-12)
 
 
 def test_implicit_memory_does_not_grow_with_steps():

@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.custom_derivatives import zero_from_primal
 
 from . import blackbox
 from .blocks import in_blocks
 from .jacobians import Method
-from .tangents import Leaves, moving, restricted
+from .tangents import moving, restricted
 from .tracing import Traced
 from .variables import Names, Space
 
@@ -108,6 +109,19 @@ class Model:
         assert self.method is not None
         return self.method.jacobian(lambda x: self.values(x, key).stacked(), x)
 
+    def guarded_values(self, x: Array, key: Array | None) -> Values:
+        """`values`, passing no derivative through a point where it or its derivative is not finite.
+
+        Masking the output is not enough: reverse mode multiplies the mask's zero by the NaN.
+        """
+        finite = _is_finite(self, x, key)
+
+        def masked(leaf: Array) -> Array:
+            differentiable = jnp.issubdtype(leaf.dtype, jnp.inexact)
+            return jnp.where(finite, leaf, lax.stop_gradient(leaf)) if differentiable else leaf
+
+        return jax.tree.map(masked, self).values(masked(x), key)
+
     def batch(
         self, x: Array, wanted: Array, key: Array | None, guarded: bool, padded: bool
     ) -> tuple[Values, Array, Array | None]:
@@ -120,28 +134,24 @@ class Model:
             f, g, h = jnp.split(rows, [1, 1 + self.signature.g.size], 1)
             return Values(self.signature.sign * f[:, 0], g, h), done, failed
         keys = None if key is None else jax.random.split(key, len(x))
-        at = functools.partial(_guarded, self) if guarded else self.values
-        evaluate = functools.partial(self.function.over_rows, at)
+        evaluate = functools.partial(self.function.over_rows, self.guarded_values if guarded else self.values)
         skip = self.unknown() if padded and not guarded else None  # a derivative would multiply its NaN
         values = in_blocks(evaluate, (x, keys), self.function.footprint, wanted, skip)
         return Values(*(lax.optimization_barrier(part) if part.size else part for part in values)), wanted, None
 
 
 @jax.custom_jvp
-def _guarded(model: Model, x: Array, key: Array | None) -> Values:
-    """`values`, passing no derivative through a point where it or its derivative is not finite."""
-    return model.values(x, key)
+def _is_finite(model: Model, x: Array, key: Array | None) -> Array:
+    """It matters only to a derivative, whose rule knows which inputs to ask about."""
+    return jnp.isfinite(x).all()
 
 
-@functools.partial(_guarded.defjvp, symbolic_zeros=True)
-def _guarded_jvp(primals: Any, tangents: Any) -> tuple[Values, Values]:
-    """Masking the output is not enough: reverse mode multiplies the mask's zero by the NaN."""
-    dots = moving(tangents)
-    at, start = restricted(lambda inputs: Model.values(*inputs), primals, dots)
-    probe = jax.value_and_grad(lambda inputs: at(inputs).stacked().sum())(lax.stop_gradient(start))
-    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(probe)]).all()
+@functools.partial(_is_finite.defjvp, symbolic_zeros=True)
+def _is_finite_jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
+    def total(inputs: Any) -> Array:
+        f, g, h = Model.values(*inputs)
+        return f + jnp.where(g == -np.inf, 0, g).sum() + h.sum()  # a limit at infinity does no harm
 
-    def masked(inputs: Leaves) -> Values:
-        return at(jax.tree.map(lambda leaf: jnp.where(finite, leaf, lax.stop_gradient(leaf)), inputs))
-
-    return jax.jvp(masked, (start,), (dots,))
+    at, start = restricted(total, lax.stop_gradient(primals), moving(tangents))
+    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.value_and_grad(at)(start))]).all()
+    return finite, zero_from_primal(finite, symbolic_zeros=True)
