@@ -28,15 +28,32 @@ def test_only_the_work_for_each_point_is_left():
         samples[:100] += 1  # the second round must notice
 
 
-def test_work_on_args_or_a_noisy_key_stays():
+def test_work_on_args_is_done_once_too_but_that_on_a_noisy_key_stays():
     def objective(x, samples, key):
         return distance(x, samples) + jax.random.normal(key, (5000,)).mean() + jnp.arange(3000.0).sum()
 
     model = prepare(js.Problem(objective, BOX, args=SAMPLES, noisy=True))[0].model
-    assert {"lu", "random_bits"} <= model.function.primitives.keys()
-    assert [table.item() for table in model.captured if table.size == 1] == [3000 * 2999 / 2]
+    assert {"lu", "random_bits"} & model.function.primitives.keys() == {"random_bits"}
+    assert 3000 * 2999 / 2 in [table.item() for table in model.captured if table.size == 1]
     x, key = np.ones(20), js.run_key(1)
     assert model.values(x, key).f == pytest.approx(float(objective(x, SAMPLES, key)), rel=1e-14)
+
+
+def test_work_on_swept_args_follows_each_setting():
+    problem = js.Problem(lambda x, shift: x[0] + jnp.tanh(SAMPLES + shift).sum(), [(0, 0)], args=0.0)
+    result = js.sweep(problem, js.DE(4), {"args": [0.5, 2.0]}, max_evals=4, history=0)
+    np.testing.assert_allclose(result.fun[:, 0], [np.tanh(SAMPLES + shift).sum() for shift in (0.5, 2.0)])
+
+
+def test_one_formula_with_x_and_the_data_exchanged_is_another_function():
+    def formula(a, b):
+        return jnp.tanh(a).sum() * b.sum()
+
+    data, x, box = SAMPLES.ravel(), np.ones(SAMPLES.size), [(0, 2)] * SAMPLES.size
+    first = prepare(js.Problem(lambda x: formula(data, x), box))[0].model
+    second = prepare(js.Problem(formula, box, args=data))[0].model
+    assert first.values(x).f == pytest.approx(np.tanh(data).sum() * x.sum())
+    assert second.values(x).f == pytest.approx(np.tanh(x).sum() * data.sum())
 
 
 def test_a_large_cheap_array_is_not_stored():

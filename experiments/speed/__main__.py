@@ -21,6 +21,7 @@ from .cases import COSTLY, EVOSAX, EVOSAX_PSO, HEADLINE, Case, fresh, grid
 from .forms import forms
 from .heavy import blocks, workers
 from .loops import loops
+from .repeats import repeats
 
 
 def headline(page: Page, quick: bool) -> None:
@@ -160,8 +161,8 @@ def kernels(page: Page, quick: bool) -> None:
 
 
 def main() -> None:
-    in_order = [headline, against_evosax, objectives, forms, blocks, loops, algorithms, interfaces, workers]
-    in_order += [at_scale, each_at_scale, kernels]
+    in_order = [headline, against_evosax, objectives, forms, blocks, loops, repeats, algorithms, interfaces]
+    in_order += [workers, at_scale, each_at_scale, kernels]
     parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)
     arguments.add_argument(

@@ -80,12 +80,13 @@ class Model:
         """Of taking Jacobians, or None where JAX cannot."""
         return None if self.function is None else self.function.method
 
-    def general(self) -> Model:
+    def general(self, capture_args: bool = True) -> Model:
         """With the function's numbers among the captured arrays."""
         if self.function is None:
             return self
-        function, numbers = self.function.general()
-        return dataclasses.replace(self, function=function, captured=[*numbers, *self.captured])
+        function, numbers = self.function.general(capture_args)
+        moved, args = (jax.tree.leaves(self.args), None) if capture_args else ([], self.args)
+        return dataclasses.replace(self, function=function, captured=[*numbers, *self.captured, *moved], args=args)
 
     def hoisted(self) -> Model:
         """With the work that needs only the captured arrays done now."""

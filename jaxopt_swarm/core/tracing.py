@@ -80,9 +80,11 @@ class Traced:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Traced):
-            return False
-        return (self._batch_forms, self._meshes, self.content) == (other._batch_forms, other._meshes, other.content)
+        return isinstance(other, Traced) and self._identity() == other._identity()
+
+    def _identity(self) -> tuple[Any, ...]:
+        """The content does not say which input is x."""
+        return self._batch_forms, self._meshes, len(self._example[0]), self.content
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
         jaxpr = self._versions.plain if self._batch_forms is None else self._versions.for_cpu
@@ -93,12 +95,16 @@ class Traced:
         return evaluate(_in_full_precision(self._jaxpr), captured, *arguments)
 
     @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019  # by content, for all traces of one function
-    def general(self) -> tuple[Traced, list[Any]]:
-        """The function for any numbers in the place of its own, and those, to go in front of the captured arrays."""
-        jaxpr, constants = lift(self._versions.rolled)
-        general = Traced(jaxpr, constants + self._example[0], self._example[1:])
+    def general(self, capture_args: bool) -> tuple[Traced, list[Any]]:
+        """The function for any numbers in the place of its own, and those. It captures them first, and `args` last."""
+        (captured, x, args, key), (jaxpr, numbers) = self._example, lift(self._versions.rolled)
+        captured, moved = numbers + captured, jax.tree.leaves(args) if capture_args else []
+        inputs = list(jaxpr.invars)
+        inputs.insert(len(captured) + len(moved), inputs.pop(len(captured)))  # x goes behind them
+        jaxpr = jaxpr.replace(invars=inputs)
+        general = Traced(jaxpr, captured + moved, (x, None if capture_args else args, key))
         general._versions.rolled = jaxpr  # already
-        return general, constants
+        return general, numbers
 
     @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019
     def parts(self) -> tuple[Callable[[list[Any]], list[Any]], Traced] | None:

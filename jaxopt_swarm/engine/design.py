@@ -66,7 +66,7 @@ class Inspector:
             trees.append(tree)
             return leaves
 
-        args = problem.typed_args(model.dtype)  # a model that a study shares has those of all its problems
+        args = problem.typed_args(model.dtype)  # the model has them among its captured arrays
         return cls(model, box, functools.partial(_outputs, *trace(outputs, model.space.low, args), args, trees[0]))
 
     def extra_outputs(self, x: np.ndarray) -> dict[str, Any]:

@@ -33,21 +33,17 @@ def _joined(groups: Sequence[dict[Any, Model]]) -> Iterator[tuple[Any, Model]]:
     """Each group has one function, and becomes one branch."""
     firsts = [next(iter(group.values())) for group in groups]
 
-    def data_of(model: Model) -> list[Array]:
-        return jax.device_put(jax.tree.leaves((model.captured, model.args)))
-
     def branch(i: int, x: Array, data: list[Any], key: Any) -> Any:
-        count = len(firsts[i].captured)
-        return firsts[i].function(data[i][:count], x, data[i][count:], key)  # type: ignore[misc]
+        return firsts[i].function(data[i], x, key)  # type: ignore[misc]
 
     def values(x: Array, args: Any, key: Any) -> Any:
         return lax.switch(args[0], [functools.partial(branch, i) for i in range(len(groups))], x, args[1], key)
 
-    data, key = list(map(data_of, firsts)), abstract_key() if firsts[0].noisy else None
+    data, key = jax.device_put([model.captured for model in firsts]), abstract_key() if firsts[0].noisy else None
     function, captured = trace(values, firsts[0].space.low, (np.int32(0), data), key)
     for i, group in enumerate(groups):
         for name, model in group.items():
-            args = np.int32(i), [*data[:i], data_of(model), *data[i + 1 :]]
+            args = np.int32(i), [*data[:i], jax.device_put(model.captured), *data[i + 1 :]]
             yield name, dataclasses.replace(model, function=function, captured=captured, args=args)
 
 

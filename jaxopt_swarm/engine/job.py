@@ -92,6 +92,7 @@ def prepare(
     problem: Problem,
     algorithm: Any = None,
     model: Model | None = None,
+    swept_args: bool = False,
     *,
     max_evals: int | None = None,
     max_iters: int | None = None,
@@ -102,7 +103,7 @@ def prepare(
     populations: bool = False,
     dtype: Any = None,
 ) -> tuple[Job, BlackBox | None]:
-    """`model` is for a caller that has traced the problem already."""
+    """`model` is for a caller that has traced the problem already. Work on `args` is done now, unless swept."""
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a js.Problem, got {problem!r}. Use js.Problem(f, bounds) or js.problems.get.")
     ranking = FeasibleFirst() if constraints is None else constraints
@@ -125,7 +126,7 @@ def prepare(
         )
     algorithm, ranking = jax.tree.map(lambda leaf: as_leaf(leaf, dtype), (algorithm, ranking))
     x0 = _start(problem, x0, dtype)
-    return Job(model.general().hoisted(), algorithm, ranking, limits, x0, history, populations), box
+    return Job(model.general(not swept_args).hoisted(), algorithm, ranking, limits, x0, history, populations), box
 
 
 def check_options(options: dict[str, Any], *more: str) -> None:

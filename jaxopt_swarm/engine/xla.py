@@ -31,8 +31,7 @@ def _opaque(part: Any) -> Any:
     if not isinstance(part, Model):
         return part
     # One by one, or a leaf's tangent would give all others one.
-    captured, args = jax.tree.map(jax.lax.optimization_barrier, (part.captured, part.args))
-    return dataclasses.replace(part, captured=captured, args=args)
+    return dataclasses.replace(part, captured=jax.tree.map(jax.lax.optimization_barrier, part.captured))
 
 
 @functools.lru_cache(CACHED_PROGRAMS)

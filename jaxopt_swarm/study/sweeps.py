@@ -80,7 +80,8 @@ def _checked_group(
                 replaced(roots, first | {path: end})
     roots = replaced(roots, first)
     problem = problem if roots["args"] is problem.args else problem.replace(args=roots["args"])
-    job, box = prepare(problem, roots["algorithm"], **options | {"constraints": roots["constraints"]})
+    swept_args = any(path[0] == "args" for path in traced)
+    job, box = prepare(problem, roots["algorithm"], None, swept_args, **options | {"constraints": roots["constraints"]})
     homes = {"algorithm": ("algorithm",), "constraints": ("ranking",), "args": ("model", "args")}
     stacks = {
         homes[path[0]] + path[1:]: as_leaf(column if path[0] == "args" else column.astype(float), job.model.dtype)
