@@ -31,7 +31,8 @@ def test_lowers_for_cuda_without_leaving_the_device(name, as_on_a_gpu):
     assert not [word for word in ("callback", "infeed", "outfeed", "stablehlo.send", "stablehlo.recv") if word in text]
     if name in WITHOUT_INNER_LOOPS:
         assert text.count("stablehlo.while") == 2  # over bursts, and within one
-        assert text.count("stablehlo.optimization_barrier") <= 12  # four for each of up to three evaluations
+        # Four for each of up to three evaluations, and before the loop, one for the problem's numbers
+        assert text.count("stablehlo.optimization_barrier") <= 3 * 4 + 1
 
 
 @pytest.fixture

@@ -38,6 +38,7 @@ def _numbers(equation: Any) -> Iterator[tuple[int, Any]]:
 
 
 def _scan(equation: Any, body: Any, operands: list[Any]) -> list[Any]:
+    """Its operands are constants, the carry and rows. Only rows, and stacked results, have an axis more than inside."""
     inner, how = equation.params["jaxpr"], equation.params
     carried = sum(a.aval.ndim == b.aval.ndim for a, b in zip(equation.outvars, inner.outvars, strict=True))
     whole = sum(a.aval.ndim == b.aval.ndim for a, b in zip(equation.invars, inner.invars, strict=True))

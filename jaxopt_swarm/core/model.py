@@ -81,7 +81,7 @@ class Model:
         return None if self.function is None else self.function.method
 
     def general(self, capture_args: bool = True) -> Model:
-        """With the function's numbers among the captured arrays."""
+        """With the function's numbers, and if so asked its `args`, among the captured arrays."""
         if self.function is None:
             return self
         function, numbers = self.function.general(capture_args)
