@@ -122,6 +122,20 @@ def test_ask_and_tell_can_end_early():
     assert (best.nfev, best.fun, best.status) == (50, (points["a"] * points["n"]).max(), js.Status.INTERRUPTED)
 
 
+def test_an_interrupted_tell_can_be_repeated(monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    search = js.AskTell(BOX, "de", inequalities=1, max_evals=333)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(search._questions, "get", interrupt)
+        search.tell(*disk(search.ask()))
+    while not search.done:
+        search.tell(*disk(search.ask()))
+    expected = js.minimize(js.Problem.from_python(disk, BOX, 1), "de", max_evals=333)
+    np.testing.assert_array_equal(search.result().x, expected.x)
+
+
 def test_more_searches_than_cores_wait_side_by_side():
     searches = [js.AskTell(BOX, "de", inequalities=1, max_evals=333) for _ in range(os.cpu_count() + 16)]
     while not searches[0].done:

@@ -3,6 +3,7 @@
 import gc
 import inspect
 import pickle
+import threading
 import weakref
 
 import jax
@@ -187,6 +188,22 @@ def test_an_interrupt_of_brief_work_leaves_whole_rows(monkeypatch):
     with pytest.raises(KeyboardInterrupt) as caught:
         solve()
     np.testing.assert_array_equal(caught.value.swarm_result.x, expected.x)
+
+
+def test_an_interrupt_while_a_thread_starts_ends_it_and_keeps_its_rows(monkeypatch):
+    start, store, stored, started = workers.in_background, workers.Work._store, threading.Event(), []
+
+    def interrupted(*arguments, **options):
+        started.append(start(*arguments, **options))
+        stored.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(workers, "in_background", interrupted)
+    monkeypatch.setattr(workers.Work, "_store", lambda *arguments: (store(*arguments), stored.set())[0])
+    with pytest.raises(KeyboardInterrupt) as caught:
+        js.minimize(SPHERE, "de", max_evals=2e9)
+    assert caught.value.swarm_result.status.tolist() == [js.Status.INTERRUPTED]
+    assert started[0].exception(10) is None
 
 
 def test_captured_values_are_never_stale():

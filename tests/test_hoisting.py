@@ -34,7 +34,7 @@ def test_work_on_args_is_done_once_too_but_that_on_a_noisy_key_stays():
 
     model = prepare(js.Problem(objective, BOX, args=SAMPLES, noisy=True))[0].model
     assert {"lu", "random_bits"} & model.function.primitives.keys() == {"random_bits"}
-    assert 3000 * 2999 / 2 in [table.item() for table in model.captured if table.size == 1]
+    assert [table.item() for table in model.captured if table.size == 1] == [3000 * 2999 / 2]
     x, key = np.ones(20), js.run_key(1)
     assert model.values(x, key).f == pytest.approx(float(objective(x, SAMPLES, key)), rel=1e-14)
 

@@ -116,6 +116,11 @@ def _measure(function: Callable[..., dict[str, float]], name: str, cases: list[C
     return found
 
 
+def swap(module: Any, name: str, stand_in: Any) -> None:
+    """For a baseline in a fresh process. A name that the package no longer has is an error."""
+    mock.patch.object(module, name, stand_in).start()
+
+
 def fresh(function: Callable[..., dict[str, float]], name: str, *cases: Case) -> list[dict[str, float]]:
     with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(_measure, function, name, list(cases)).result()

@@ -82,7 +82,7 @@ class Model:
 
     def general(self, capture_args: bool = True) -> Model:
         """With the function's numbers, and if so asked its `args`, among the captured arrays."""
-        if self.function is None:
+        if self.function is None or self.function.is_general:
             return self
         function, numbers = self.function.general(capture_args)
         moved, args = (jax.tree.leaves(self.args), None) if capture_args else ([], self.args)

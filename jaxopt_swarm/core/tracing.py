@@ -63,7 +63,7 @@ class Traced:
     """`function(x, *rest)`, to be called as `traced(captured, x, *rest)`; it returns a list of arrays."""
 
     def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
-        self._jaxpr = jaxpr
+        self._jaxpr, self.is_general = jaxpr, False
         self._versions = _Versions(jaxpr)  # twins share them, so that JAX batches their parts once for all algorithms
         self._batch_forms: bool | None = None  # on a CPU, whether a batch may compute something otherwise
         # Equations that were traced on one mesh of devices run on no other.
@@ -103,7 +103,7 @@ class Traced:
         inputs.insert(len(captured) + len(moved), inputs.pop(len(captured)))  # x goes behind them
         jaxpr = jaxpr.replace(invars=inputs)
         general = Traced(jaxpr, captured + moved, (x, None if capture_args else args, key))
-        general._versions.rolled = jaxpr  # already
+        general._versions.rolled, general.is_general = jaxpr, capture_args  # it is rolled already
         return general, numbers
 
     @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019

@@ -48,9 +48,10 @@ class AskTell:
 
         def relay(x: Any) -> Any:
             questions.put(x)
-            if (answer := answers.get()) is None:
-                raise Cancelled
-            return answer
+            for points, answer in iter(answers.get, None):
+                if points is x:  # after an interrupted `tell`, the last points are answered again
+                    return answer
+            raise Cancelled
 
         self._problem = Problem.from_python(
             relay, bounds, inequalities, equalities, vectorized=True, equality_tol=equality_tol, maximize=maximize
@@ -77,7 +78,7 @@ class AskTell:
         function, answer = self._problem.objective, tuple(map(as_floats, (f, g, h)))
         count = len(self._problem.space.names.pack(self.ask()))
         function.read(np.empty((count, function.columns)), answer)  # a wrong shape must not end the search
-        self._answers.put(answer)
+        self._answers.put((self._points, answer))
         self._points = self._questions.get()
 
     def result(self) -> Result:

@@ -43,7 +43,8 @@ def _joined(groups: Sequence[dict[Any, Model]]) -> Iterator[tuple[Any, Model]]:
     function, captured = trace(values, firsts[0].space.low, (np.int32(0), data), key)
     for i, group in enumerate(groups):
         for name, model in group.items():
-            args = np.int32(i), [*data[:i], jax.device_put(model.captured), *data[i + 1 :]]
+            own = data[i] if model is firsts[i] else jax.device_put(model.captured)
+            args = np.int32(i), [*data[:i], own, *data[i + 1 :]]
             yield name, dataclasses.replace(model, function=function, captured=captured, args=args)
 
 

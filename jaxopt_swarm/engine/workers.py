@@ -53,6 +53,7 @@ class Work:
         self._sliceful = program.quota / (int(self.limits.max_evals) + int(self.limits.max_iters))  # chunks, at least
         self._columns = [np.zeros((share * program.width, *leaf.shape), leaf.dtype) for leaf in program.packing.leaves]
         self._lock, self._halt = threading.Lock(), False
+        self._shifts = [threading.Lock() for _ in range(self.threads)]  # each is held while its thread works
         self._done: dict[int, float] = {}
 
     def rows(self) -> Result:
@@ -63,9 +64,10 @@ class Work:
         """Returns what ended the work early, if anything did."""
         # Brief work needs no watching, so the calling thread can be one of the workers.
         brief = self.box is None and not progress and self._count <= self._sliceful * self.threads
-        tasks = [in_background(self._work, worker, brief=brief) for worker in range(brief, self.threads)]
-        error = None
+        tasks, error = [], None
         try:
+            for worker in range(brief, self.threads):
+                tasks.append(in_background(self._help, worker, brief=brief))
             if brief:
                 self._work(0)
             if tasks:
@@ -76,6 +78,9 @@ class Work:
                 self.box.error = self.box.error or interrupt
         finally:
             self._halt = True
+        for shift in self._shifts:  # `tasks` lacks a thread that was starting when the interrupt came
+            with shift:
+                pass
         for task in tasks:
             task.result()
         return error or (self.box.error if self.box is not None else None)
@@ -103,6 +108,10 @@ class Work:
     def _claim(self) -> list[Cursor]:
         with self._lock:
             return next(self._unclaimed, [])
+
+    def _help(self, worker: int) -> None:
+        with self._shifts[worker]:
+            self._work(worker)
 
     def _work(self, worker: int) -> None:
         program, desk, finished = self.program, self.program.desk(), 0

@@ -66,6 +66,7 @@ def rolled(jaxpr: Any) -> Any:
     def roll_body(body: Any) -> Any:
         if (shorter := roll(body)) is body:
             return body
-        return as_one_call(functools.partial(evaluate, shorter), body.invars)  # not every body may have constants
+        # Not every body may have constants. With `jaxpr_as_fun`, `lift` would take the call for JAX's own and skip it.
+        return as_one_call(functools.partial(evaluate, shorter), body.invars)
 
     return roll(jaxpr)
