@@ -10,7 +10,7 @@ from jaxopt_swarm.core import rewrites, tracing
 
 from ..common import Page
 from . import ours
-from .cases import COSTLY, Case, fresh
+from .cases import COSTLY, Case, fresh, swap
 
 _DATA = np.random.default_rng(1)
 _INPUTS, _BEACONS = _DATA.normal(size=(800, 4)), _DATA.normal(size=(200, 2))
@@ -75,7 +75,7 @@ def _with_forms(name: str, case: Case) -> dict[str, float]:
 def _as_written(name: str, case: Case) -> dict[str, float]:
     for table in (rewrites.AT_A_POINT, rewrites.BEFORE_A_BATCH, rewrites.IN_A_BATCH):
         table.clear()
-    vars(tracing)["split"] = lambda *_: None
+    swap(tracing, "split", lambda *_: None)
     return _with_forms(name, case)
 
 

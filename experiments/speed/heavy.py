@@ -11,7 +11,7 @@ from jaxopt_swarm.engine.program import cores
 
 from ..common import Page
 from . import ours
-from .cases import POPULATION, Case, fresh, timed
+from .cases import POPULATION, Case, fresh, swap, timed
 from .objectives import HEAVY
 from .simulator import BOUNDS, simulate
 
@@ -22,7 +22,7 @@ def _in_blocks(name: str, case: Case) -> dict[str, float]:
 
 
 def _at_once(name: str, case: Case) -> dict[str, float]:
-    vars(blocking)["block_size"] = lambda *_: None
+    swap(blocking, "block_size", lambda *_: None)
     return _in_blocks(name, case)
 
 

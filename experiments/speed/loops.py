@@ -12,7 +12,7 @@ from jaxopt_swarm.core import tracing
 
 from ..common import Page
 from . import ours
-from .cases import Case, fresh
+from .cases import Case, fresh, swap
 
 _INFECTED = 0.3 * np.exp(-(((np.arange(120) - 50) / 20) ** 2))
 
@@ -44,7 +44,7 @@ PROBLEMS = {
 
 def _solved(roll: bool, name: str, case: Case) -> dict[str, float]:
     if not roll:
-        vars(tracing)["rolled"] = lambda jaxpr: jaxpr
+        swap(tracing, "rolled", lambda jaxpr: jaxpr)
     return ours.compiled(name, case, PROBLEMS[case.name]())
 
 

@@ -10,7 +10,7 @@ from jaxopt_swarm.core.jaxprs import opened
 
 from ..common import Page
 from . import ours
-from .cases import Case, algorithm, fresh, timed
+from .cases import Case, algorithm, fresh, swap, timed
 
 
 def _with_new_numbers(name: str, case: Case) -> dict[str, float]:
@@ -26,7 +26,7 @@ def _with_new_numbers(name: str, case: Case) -> dict[str, float]:
 
 def _compiled(lift: bool, name: str, case: Case) -> dict[str, float]:
     if not lift:
-        vars(tracing)["lift"] = lambda jaxpr: (opened(jaxpr), list(jaxpr.consts))
+        swap(tracing, "lift", lambda jaxpr: (opened(jaxpr), list(jaxpr.consts)))
     return ours.compiled(name, case)
 
 
