@@ -18,7 +18,7 @@ from ..common import Page, parser
 from . import cuda, ours, peers
 from .accelerator import at_scale, each_at_scale
 from .cases import COSTLY, EVOSAX, EVOSAX_PSO, HEADLINE, Case, fresh, grid
-from .forms import forms
+from .forms import forms, under_jit
 from .heavy import blocks, workers
 from .loops import loops
 from .repeats import repeats
@@ -161,8 +161,8 @@ def kernels(page: Page, quick: bool) -> None:
 
 
 def main() -> None:
-    in_order = [headline, against_evosax, objectives, forms, blocks, loops, repeats, algorithms, interfaces]
-    in_order += [workers, at_scale, each_at_scale, kernels]
+    in_order = [headline, against_evosax, objectives, forms, under_jit, blocks, loops, repeats, algorithms]
+    in_order += [interfaces, workers, at_scale, each_at_scale, kernels]
     parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)
     arguments.add_argument(

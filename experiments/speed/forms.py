@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from scipy.stats import gmean
 
 import jaxopt_swarm as js
 from jaxopt_swarm.core import rewrites, tracing
@@ -67,9 +68,15 @@ OTHERS = {
 }
 
 
+TRIALS = [("PSO", case) for case in COSTLY] + [(name, Case(key, 2, 100)) for key, (name, _) in OTHERS.items()]
+
+
+def _problem(case: Case) -> js.Problem:
+    return js.Problem(OTHERS[case.name][1], [(0.1, 2)] * 4) if case.name in OTHERS else case.problem()
+
+
 def _with_forms(name: str, case: Case) -> dict[str, float]:
-    problem = js.Problem(OTHERS[case.name][1], [(0.1, 2)] * 4) if case.name in OTHERS else None
-    return ours.compiled(name, case, problem)
+    return ours.compiled(name, case, _problem(case))
 
 
 def _as_written(name: str, case: Case) -> dict[str, float]:
@@ -83,11 +90,34 @@ def forms(page: Page, quick: bool) -> None:
     """Each figure is the best of three processes."""
     if quick or jax.default_backend() != "cpu":
         return
-    trials = [("PSO", case) for case in COSTLY] + [(name, Case(key, 2, 100)) for key, (name, _) in OTHERS.items()]
     rows = []
-    for name, case in trials:
+    for name, case in TRIALS:
         pairs = [fresh(_with_forms, name, case) + fresh(_as_written, name, case) for _ in range(3)]
         warm = np.min([[t["warm"] for t in pair] for pair in pairs], 0)
         compiling = np.min([[t["cold"] - t["warm"] for t in pair] for pair in pairs], 0)
         rows.append([case.name, name, f"{warm[1] / warm[0]:.1f}x", f"{compiling[0] - compiling[1]:+.2f}"])
     page.add("The faster forms against none", ["problem", "algorithm", "warm speed-up", "compiling, s"], rows)
+
+
+def _under_jit(name: str, case: Case) -> dict[str, float]:
+    return ours.run_under_vmap(name, case, _problem(case))
+
+
+def _left_to_xla(name: str, case: Case) -> dict[str, float]:
+    for table in (rewrites.BEFORE_A_BATCH, rewrites.IN_A_BATCH, rewrites.WITHOUT_OPTIONS):
+        table.clear()
+    return _under_jit(name, case)
+
+
+def under_jit(page: Page, quick: bool) -> None:
+    """Single runs, each the best of two processes."""
+    if quick or jax.default_backend() != "cpu":
+        return
+    ways, ratios = (_with_forms, _under_jit, _left_to_xla), {}
+    for name, case in TRIALS:
+        rounds = [[fresh(way, name, case._replace(runs=1))[0]["warm"] for way in ways] for _ in range(2)]
+        own, *others = np.min(rounds, 0)
+        ratios[case.name] = np.divide(others, own)
+    ratios["geometric mean"] = gmean(list(ratios.values()))
+    rows = [[label, *(f"{ratio:.1f}x" for ratio in pair)] for label, pair in ratios.items()]
+    page.add("The time of `run` under jit, over that of `compile_runs`", ["problem", "warm", "with sums alone"], rows)

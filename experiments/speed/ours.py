@@ -52,8 +52,8 @@ def one_core(name: str, case: Case) -> dict[str, float]:
     return compiled(name, case)
 
 
-def run_under_vmap(name: str, case: Case) -> dict[str, float]:
-    problem, keys = case.problem(), jax.random.split(jax.random.key(0), case.runs)
+def run_under_vmap(name: str, case: Case, problem: js.Problem | None = None) -> dict[str, float]:
+    problem, keys = problem or case.problem(), jax.random.split(jax.random.key(0), case.runs)
     options: Any = {"max_evals": case.evaluations, "dtype": case.dtype}
     batch = jax.jit(jax.vmap(lambda key: js.run(problem, algorithm(name), key, **options).fun))
     return timed(lambda: batch(keys), case.runs * case.evaluations)

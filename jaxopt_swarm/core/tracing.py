@@ -65,7 +65,7 @@ class Traced:
     def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
         self._jaxpr, self.is_general = jaxpr, False
         self._versions = _Versions(jaxpr)  # twins share them, so that JAX batches their parts once for all algorithms
-        self._batch_forms: bool | None = None  # on a CPU, whether a batch may compute something otherwise
+        self._on_cpu = False
         # Equations that were traced on one mesh of devices run on no other.
         self._meshes = jax.sharding.get_abstract_mesh(), *(var.aval.sharding.mesh for var in jaxpr.invars)
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
@@ -84,10 +84,10 @@ class Traced:
 
     def _identity(self) -> tuple[Any, ...]:
         """The content does not say which input is x."""
-        return self._batch_forms, self._meshes, len(self._example[0]), self.content
+        return self._on_cpu, self._meshes, len(self._example[0]), self.content
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
-        jaxpr = self._versions.plain if self._batch_forms is None else self._versions.for_cpu
+        jaxpr = self._versions.for_cpu if self._on_cpu else self._versions.plain
         return evaluate(jaxpr, captured, *arguments)
 
     def as_written(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
@@ -116,25 +116,21 @@ class Traced:
         once = jax.jit(functools.partial(evaluate, _in_full_precision(earlier)))
         return once, Traced(later, earlier.out_avals, tuple(example))
 
-    def for_cpu(self, own_options: bool = True) -> Traced:
-        """In the forms that a CPU computes fastest, with our compiler options or with a caller's."""
+    def for_cpu(self) -> Traced:
+        """In the forms that a CPU computes fastest."""
         twin = copy.copy(self)
-        twin._batch_forms = own_options
+        twin._on_cpu = True
         return twin
 
     def over_rows[T](self, at: Callable[..., T], *rows: Any) -> T:
         """`vmap(at)(*rows)`, for an `at` that calls this function."""
-        if not self._batch_forms:
+        if not self._on_cpu:
             return jax.vmap(at)(*rows)
         return self._rewritten(jax.vmap(self._rewritten(at, rewrites.BEFORE_A_BATCH)), rewrites.IN_A_BATCH)(*rows)
 
     def _rewritten[T](self, function: Callable[..., T], forms: list[rewrites.Form]) -> Callable[..., T]:
-        def call(*arguments: Any) -> T:
-            jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-            results = evaluate(rewrites.rewrite(jaxpr, forms, self._versions.calls), arguments)
-            return jax.tree.unflatten(jax.tree.structure(shapes), results)
-
-        return call if any(form.primitive in self.primitives for form in forms) else function
+        applies = any(form.primitive in self.primitives for form in forms)
+        return rewrites.in_forms(function, forms, self._versions.calls) if applies else function
 
     @functools.cached_property
     def cheap(self) -> bool:

@@ -33,13 +33,13 @@ class Job:
     unrolled: bool = dataclasses.field(default=False, metadata={"static": True})
     spare: int = dataclasses.field(default=0, metadata={"static": True})  # fixed coordinates added to each point
 
-    def for_device(self, own_options: bool = True) -> Job:
+    def for_device(self, lengthen: bool = True) -> Job:
         """On a CPU the function gets faster forms, and short points fill whole vectors where allowed."""
         if jax.default_backend() != "cpu":
             return self
-        model, allowed = self.model, vars(type(self.algorithm)).get("coordinatewise")
+        model, allowed = self.model, lengthen and vars(type(self.algorithm)).get("coordinatewise")
         spare = -model.dim % LANES if allowed and LANES / 2 < model.dim < 8 * LANES else 0
-        model = dataclasses.replace(model, function=model.function and model.function.for_cpu(own_options))
+        model = dataclasses.replace(model, function=model.function and model.function.for_cpu())
         return dataclasses.replace(self, model=model, spare=spare)
 
     def calling(self, address: Address) -> Job:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from ..core import checks
+from ..core import checks, rewrites
 from ..core.backend import by_device
 from ..core.problem import Problem
 from ..core.random import fast_key
@@ -87,12 +88,12 @@ def _whole_run(job: Job, key: Array, steps: int | None = None) -> Result:
     return loop.finish(job, carry, key)
 
 
-def _in_turn_on_cpu(function: Callable[..., Result]) -> Callable[..., Result]:
+def _in_turn_on_cpu[T](function: Callable[..., T]) -> Callable[..., T]:
     """Under `vmap`, a CPU takes the runs one by one, as in `minimize`."""
     wrapped = jax.custom_batching.custom_vmap(function)
 
     @wrapped.def_vmap
-    def batched(_: int, mapped: Any, *arguments: Any) -> tuple[Result, Any]:
+    def batched(_: int, mapped: Any, *arguments: Any) -> tuple[T, Any]:
         axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(mapped))
         in_turn = jax.vmap(jax.custom_batching.sequential_vmap(function), axes)
         results = by_device(in_turn, jax.vmap(function, axes), *arguments)
@@ -101,13 +102,30 @@ def _in_turn_on_cpu(function: Callable[..., Result]) -> Callable[..., Result]:
     return wrapped
 
 
+def _as_in_minimize[T](function: Callable[..., T], job: Job, *arguments: Any) -> T:
+    """`function(job, *arguments)`, at a CPU's full speed under the caller's `jit` and `vmap` too."""
+    if job.model.function is None or jax.default_backend() != "cpu":
+        return function(job, *arguments)
+    leaves, tree = jax.tree.flatten((job, *arguments))
+    flat = rewrites.in_forms(
+        lambda *leaves: function(*jax.tree.unflatten(tree, leaves)), rewrites.WITHOUT_OPTIONS, Counter()
+    )
+    return _in_turn_on_cpu(jax.jit(flat, inline=True))(*leaves)
+
+
 def _plain_run(job: Job, key: Array) -> Result:
+    key = fast_key(key)
     if jax.default_backend() != "cpu" and job.model.function is not None:
-        key = fast_key(key)
         return loop.finish(job, lockstep.to_the_end(job, loop.begin(job, key), key), key)
-    leaves, tree = jax.tree.flatten((job.for_device(own_options=False), fast_key(key)))
-    whole = jax.jit(lambda *leaves: _whole_run(*jax.tree.unflatten(tree, leaves)), inline=True)
-    return (whole if job.model.function is None else _in_turn_on_cpu(whole))(*leaves)
+    return _as_in_minimize(_whole_run, job.for_device(), key)
+
+
+def _plain_advance(job: Job, carry: loop.Carry, key: Array, steps: Any) -> loop.Carry:
+    """Taking runs in turn copies their states at each call, which only a costly function repays."""
+    if job.model.function is None or not job.model.function.footprint.work:
+        return _advance(job, carry, key, steps)
+    job = job.for_device(lengthen=False)  # the caller sees the state
+    return _as_in_minimize(_advance, job, _no_derivative(carry), key, steps)
 
 
 def _unrolled(gradient: str) -> bool:
@@ -159,7 +177,7 @@ def advance(run: Run, steps: int = 1) -> Run:
         carry = cached_jit(_unroll, run.job, run.carry, run.key, steps=checks.whole("steps", steps, 0))
     else:
         count = steps if checks.is_traced(steps) else np.int32(checks.whole("steps", steps, 0))
-        carry = cached_jit(_advance, _guard(run.job), run.carry, run.key, count)
+        carry = cached_jit(_plain_advance, _guard(run.job), run.carry, run.key, count)
     _raise_failure(run.job, carry)
     return Run(run.job, carry, run.key)
 
@@ -169,8 +187,8 @@ def _guard(job: Job) -> Job:
 
 
 @jax.custom_jvp
-def _no_derivative(job: Job) -> Job:
-    return job
+def _no_derivative(tree: Any) -> Any:
+    return tree
 
 
 @functools.partial(_no_derivative.defjvp, symbolic_zeros=True)

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 from jax.extend import core
 
-from ..jaxprs import as_one_call, with_bodies, with_equations
-from . import convolutions, elementary, in_turn, precision, products, rows, sines, solves, sorts, sums
+from ..jaxprs import as_one_call, evaluate, with_bodies, with_equations
+from . import convolutions, elementary, in_turn, precision, products, reductions, rows, sines, solves, sorts, sums
 
 _REAL, _COMPLEX = ("float32", "float64"), ("complex64", "complex128")
 
@@ -33,7 +34,7 @@ BEFORE_A_BATCH = [
     Form("conv_general_dilated", lambda *_: True, in_turn.convolution, None),
 ]
 # These see all points of a batch, and are never differentiated. Most add kernels to compile, so they do not pay where
-# there are many. Under a caller's `jit`, without our compiler options, they lose as often as they win.
+# there are many.
 IN_A_BATCH = [
     Form("dot_general", products.table_pays, products.as_table),
     Form("sin", sines.pays, sines.sin),
@@ -49,6 +50,11 @@ IN_A_BATCH = [
     Form("lu", solves.pays, solves.lu, _REAL + _COMPLEX),
     Form("triangular_solve", solves.pays, solves.triangular_solve, _REAL + _COMPLEX),
     *(Form(p.name, rows.pays, functools.partial(rows.flat, p)) for p in rows.PRIMITIVES),
+]
+# These stand in for our compiler options, in a whole search under a caller's `jit`.
+WITHOUT_OPTIONS = [
+    Form(name, reductions.is_large, functools.partial(reductions.paired, operation, neutral), dtypes)
+    for name, operation, neutral, dtypes in reductions.KINDS
 ]
 ON_A_GPU = [
     Form(p.name, precision.is_unstated, functools.partial(precision.highest, p), _REAL + _COMPLEX)
@@ -75,3 +81,13 @@ def rewrite(jaxpr: Any, forms: list[Form], calls: Counter[str]) -> Any:
         return equation
 
     return with_equations(jaxpr, rewritten)
+
+
+def in_forms[T](function: Callable[..., T], forms: list[Form], calls: Counter[str]) -> Callable[..., T]:
+    """`function`, traced and rewritten at each call."""
+
+    def call(*arguments: Any) -> T:
+        jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        return jax.tree.unflatten(jax.tree.structure(shapes), evaluate(rewrite(jaxpr, forms, calls), arguments))
+
+    return call
