@@ -57,6 +57,41 @@ def test_the_tolerance_of_equalities_has_no_derivative():
         jax.eval_shape(jax.grad(optimum), 1e-6)
 
 
+def test_many_bounds_bind_in_a_projection_onto_the_simplex():
+    aim = np.random.default_rng(0).normal(size=120) / 20
+    shift = max((np.cumsum(np.sort(aim)[::-1]) - 1) / np.arange(1, 121))
+    answer, inside = np.maximum(aim - shift, 0), aim > shift
+
+    def nearest(aim):
+        problem = js.Problem(lambda x: jnp.sum((x - aim) ** 2), [(0, 1)] * 120, equality=lambda x: x.sum() - 1)
+        return solve(problem, x0=answer, max_evals=50).x
+
+    assert 20 < inside.sum() < 100
+    expected = np.diag(inside) - np.outer(inside, inside) / inside.sum()
+    np.testing.assert_allclose(jax.jacrev(nearest)(aim), expected, atol=1e-10)
+
+
+def test_constraints_that_almost_bind_are_told_from_those_that_do():
+    def vertex(limits):
+        def inequality(x):
+            return [x[0] + x[1] - limits[0], 2 * (x[0] + x[1] - limits[1])]
+
+        return solve(js.Problem(lambda x: -x[0] - 2 * x[1], [(0, 1)] * 2, inequality)).x
+
+    limits = np.array([[1.5, 1.50005], [1.50005, 1.5], [1.99995, 3], [2.00005, 3]])
+    first, second = [[1, 0], [0, 0]], [[0, 1], [0, 0]]
+    found = jax.jit(jax.vmap(jax.jacfwd(vertex)))(limits)
+    np.testing.assert_allclose(found, [first, second, first, np.zeros((2, 2))], atol=1e-10)
+
+
+def test_a_fixed_variable_follows_its_bounds_whatever_presses_on_it():
+    def design(thickness):
+        bounds = [(0, 10), (thickness, thickness), (1, 1)]  # nothing presses on the last
+        return solve(js.Problem(lambda x: x[0] + x[1], bounds, lambda x: 1 + 1e4 * (x[1] - 5e-4) ** 2 - x[0])).x
+
+    np.testing.assert_allclose(jax.jacrev(design)(1e-4), [-8, 1, 0], atol=1e-9)
+
+
 def test_against_finite_differences_of_a_design_with_an_integer():
     reducer = js.problems.get("speed_reducer")
 

@@ -19,6 +19,7 @@ from . import cuda, ours, peers
 from .accelerator import at_scale, each_at_scale
 from .cases import COSTLY, EVOSAX, EVOSAX_PSO, HEADLINE, Case, fresh, grid
 from .forms import forms, under_jit
+from .gradients import gradients
 from .heavy import blocks, workers
 from .loops import loops
 from .repeats import repeats
@@ -162,7 +163,7 @@ def kernels(page: Page, quick: bool) -> None:
 
 def main() -> None:
     in_order = [headline, against_evosax, objectives, forms, under_jit, blocks, loops, repeats, algorithms]
-    in_order += [interfaces, workers, at_scale, each_at_scale, kernels]
+    in_order += [interfaces, gradients, workers, at_scale, each_at_scale, kernels]
     parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)
     arguments.add_argument(
