@@ -1,6 +1,7 @@
 """Under the caller's own `jit`, which takes no compiler options from us, a search keeps its speed and its answers."""
 
 import dataclasses
+import functools
 from collections import Counter
 
 import jax
@@ -10,6 +11,7 @@ import pytest
 
 import jaxopt_swarm as js
 from jaxopt_swarm.core import rewrites
+from jaxopt_swarm.engine import xla
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="these are a CPU's forms")
 POINTS = np.random.default_rng(0).normal(size=(900, 4))
@@ -77,3 +79,22 @@ def test_those_steps_refuse_a_derivative_by_their_state():
 
     with pytest.raises(ValueError, match="unroll"):
         jax.jacfwd(after)(1.0)
+
+
+def test_a_program_for_another_device_has_its_runs_side_by_side(monkeypatch):
+    def grid(problem):
+        def solve(key, aim):
+            return js.run(problem.replace(args=aim), js.PSO(7), key, max_iters=5).x
+
+        return jax.jit(jax.vmap(jax.vmap(solve, (0, None)), (None, 0)))
+
+    problem = js.Problem(lambda x, aim: jnp.sum((x - aim) ** 2), [(-5, 5)] * 4, args=0.0)
+    keys, aims = jax.random.key_data(jax.random.split(jax.random.key(0), 2)), np.array([-1.0, 0.5, 2.0])
+    for platform in ("cpu", "cuda"):
+        text = jax.export.export(grid(problem), platforms=[platform])(keys, aims).mlir_module()
+        assert ("tensor<3x2x7x4xf64>" in text) == (platform == "cuda")
+    in_turn = grid(problem)(keys, aims)
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, cpu, default: default(*arguments))
+    monkeypatch.setattr(xla, "_jitted", functools.cache(xla._jitted.__wrapped__))
+    assert "tensor<3x2x7x4xf64>" in grid(problem).lower(keys, aims).as_text()
+    np.testing.assert_allclose(grid(problem)(keys, aims), in_turn, rtol=1e-10)

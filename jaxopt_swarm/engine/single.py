@@ -11,11 +11,11 @@ import numpy as np
 from jax import Array, lax
 
 from ..core import checks, rewrites
-from ..core.backend import by_device
 from ..core.problem import Problem
 from ..core.random import fast_key
 from . import lockstep, loop
 from .implicit import differentiable
+from .in_turn import in_turn_on_cpu
 from .job import Job, check_options, prepare
 from .result import Result
 from .xla import cached_jit
@@ -88,20 +88,6 @@ def _whole_run(job: Job, key: Array, steps: int | None = None) -> Result:
     return loop.finish(job, carry, key)
 
 
-def _in_turn_on_cpu[T](function: Callable[..., T]) -> Callable[..., T]:
-    """Under `vmap`, a CPU takes the runs one by one, as in `minimize`."""
-    wrapped = jax.custom_batching.custom_vmap(function)
-
-    @wrapped.def_vmap
-    def batched(_: int, mapped: Any, *arguments: Any) -> tuple[T, Any]:
-        axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(mapped))
-        in_turn = jax.vmap(jax.custom_batching.sequential_vmap(function), axes)
-        results = by_device(in_turn, jax.vmap(function, axes), *arguments)
-        return results, jax.tree.map(lambda _: True, results)
-
-    return wrapped
-
-
 def _as_in_minimize[T](function: Callable[..., T], job: Job, *arguments: Any) -> T:
     """`function(job, *arguments)`, at a CPU's full speed under the caller's `jit` and `vmap` too."""
     if job.model.function is None or jax.default_backend() != "cpu":
@@ -110,7 +96,7 @@ def _as_in_minimize[T](function: Callable[..., T], job: Job, *arguments: Any) ->
     flat = rewrites.in_forms(
         lambda *leaves: function(*jax.tree.unflatten(tree, leaves)), rewrites.WITHOUT_OPTIONS, Counter()
     )
-    return _in_turn_on_cpu(jax.jit(flat, inline=True))(*leaves)
+    return in_turn_on_cpu(flat)(*leaves)
 
 
 def _plain_run(job: Job, key: Array) -> Result:
