@@ -108,6 +108,25 @@ def test_least_squares_with_a_gradient():
     np.testing.assert_allclose(best.x, np.linalg.lstsq(matrix, aim)[0], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((5000,), 0), ((4096, 2), (0, 1)), ((3, 9001, 2), 1), ((70, 2, 80), (0, 2)), ((0, 5000), 1)]
+)
+def test_a_sum_in_stages_has_every_term_once(shape, axes):
+    terms = np.random.default_rng(0).integers(-99, 99, shape).astype(np.float32)
+    np.testing.assert_array_equal(rewritten(lambda terms: terms.sum(axes), terms)[0], terms.sum(axes))
+
+
+def test_a_million_terms_in_float32_keep_their_digits():
+    data = np.full(1_000_003, 0.3, np.float32)
+    problem = js.Problem(
+        lambda x: jnp.mean((data - x[0]) ** 2), [(1.1, 1.1)], lambda x: (data * x[0]) @ data / len(data)
+    )
+    options = {"max_evals": 8, "dtype": "float32"}
+    under_jit = jax.jit(lambda key: js.run(problem, js.DE(4), key, **options))(js.run_key(0))
+    for found in (js.minimize(problem, js.DE(4), **options).best, under_jit):
+        np.testing.assert_allclose([found.fun, found.g[0]], [0.64, 0.099], rtol=5e-6)
+
+
 def in_a_batch(function, *rows):
     """The compiled function of all rows, and its text."""
     traced, captured = trace(function, *(row[0] for row in rows))

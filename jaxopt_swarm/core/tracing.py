@@ -28,7 +28,8 @@ _SEARCH = 60  # the entries that a search handles for each coordinate of a point
 
 
 def _in_full_precision(jaxpr: Any) -> Any:
-    return jaxpr if jax.default_backend() == "cpu" else rewrites.rewrite(jaxpr, rewrites.ON_A_GPU, Counter())
+    forms = rewrites.ON_A_CPU if jax.default_backend() == "cpu" else rewrites.ON_A_GPU
+    return rewrites.rewrite(jaxpr, forms, Counter())
 
 
 class _Versions:
@@ -56,7 +57,7 @@ class _Versions:
 
     @functools.cached_property
     def for_cpu(self) -> Any:
-        return rewrites.rewrite(self.rolled, rewrites.AT_A_POINT, self.calls)
+        return _in_full_precision(rewrites.rewrite(self.rolled, rewrites.AT_A_POINT, self.calls))
 
 
 class Traced:

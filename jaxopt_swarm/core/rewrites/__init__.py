@@ -1,4 +1,4 @@
-"""A user's function, with some operations in the forms that a CPU computes fastest, or a GPU in full precision."""
+"""A user's function, with some operations in the forms that a CPU computes fastest, or that keep full precision."""
 
 import functools
 from collections import Counter
@@ -9,7 +9,20 @@ import jax
 from jax.extend import core
 
 from ..jaxprs import as_one_call, evaluate, with_bodies, with_equations
-from . import convolutions, elementary, in_turn, precision, products, reductions, rows, sines, solves, sorts, sums
+from . import (
+    convolutions,
+    elementary,
+    in_turn,
+    long_sums,
+    precision,
+    products,
+    reductions,
+    rows,
+    sines,
+    solves,
+    sorts,
+    sums,
+)
 
 _REAL, _COMPLEX = ("float32", "float64"), ("complex64", "complex128")
 
@@ -56,6 +69,8 @@ WITHOUT_OPTIONS = [
     Form(name, reductions.is_large, functools.partial(reductions.paired, operation, neutral), dtypes)
     for name, operation, neutral, dtypes in reductions.KINDS
 ]
+# These keep the digits that the device would lose.
+ON_A_CPU = [Form("reduce_sum", long_sums.is_long, long_sums.in_stages, ("float32", "complex64"))]
 ON_A_GPU = [
     Form(p.name, precision.is_unstated, functools.partial(precision.highest, p), _REAL + _COMPLEX)
     for p in precision.PRIMITIVES
