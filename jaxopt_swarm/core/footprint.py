@@ -49,11 +49,15 @@ def _total(parts: list[Footprint]) -> Footprint:
     return Footprint(sum(work), sum(shared), max(largest))
 
 
+def rounds(equation: Any) -> int:
+    name = equation.primitive.name
+    return equation.params["length"] if name == "scan" else _OPEN_ROUNDS if name == "while" else 1
+
+
 def measure_one(equation: Any, times: int = 1) -> Footprint:
     """A choice counts as its dearest branch."""
     inner, name = list(core.jaxprs_in_params(equation.params)), equation.primitive.name
-    rounds = equation.params["length"] if name == "scan" else _OPEN_ROUNDS if name == "while" else 1
-    nested = [measure(part, times * rounds) for part in inner]
+    nested = [measure(part, times * rounds(equation)) for part in inner]
     if not inner or name == "scan":  # which stacks its results
         nested.append(_own(equation, times))
     return max(nested) if name == "cond" else _total(nested)

@@ -3,34 +3,25 @@
 XLA moves such work out of a plain loop, but repeats it in nested loops and choices, and compiles it at each use.
 """
 
-import functools
 import itertools
 from typing import Any
 
-import jax
 from jax.extend import core
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from .footprint import measure_one
-from .jaxprs import bind, interpret, opened
+from .jaxprs import inlined, opened
 
 LEAST_WORK = 2_000  # entries of arrays
 _LEAST_GAIN = 3  # work for each entry that is kept. With less, reading the entry is no faster.
 _MOST_KEPT = 2**22  # entries of one result
 
 
-def _inlining(equation: Any, *operands: Any) -> list[Any]:
-    """A call such as `solve` has a part that needs only the data."""
-    if equation.primitive.name == "jit":
-        return interpret(equation.params["jaxpr"], _inlining, *operands)
-    return bind(equation, *operands)
-
-
 def split(jaxpr: Any, data: int) -> tuple[Any, Any] | None:
     """A function of the first `data` inputs, and one with its results in their place. None if little is saved."""
     if jaxpr.effects:
         return None
-    closed = jax.make_jaxpr(functools.partial(interpret, jaxpr, _inlining))(*jaxpr.in_avals)
+    closed = inlined(jaxpr)  # a call such as `solve` has a part that needs only the data
     flat, given = opened(closed), closed.constvars + closed.invars[:data]
     work = dict.fromkeys(given, 0.0)  # that went into each value which needs only the data
     fixed, rest, kept, varying = [], [], list(given), closed.invars[data:]

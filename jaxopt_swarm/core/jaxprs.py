@@ -39,6 +39,17 @@ def interpret(jaxpr: Any, apply: Callable[..., list[Any]], *inputs: Any) -> list
     return list(map(read, jaxpr.outvars))
 
 
+def _inlining(equation: Any, *operands: Any) -> list[Any]:
+    if equation.primitive.name == "jit":
+        return interpret(equation.params["jaxpr"], _inlining, *operands)
+    return bind(equation, *operands)
+
+
+def inlined(jaxpr: Any) -> Any:
+    """With each jitted call written out."""
+    return jax.make_jaxpr(functools.partial(interpret, jaxpr, _inlining))(*jaxpr.in_avals)
+
+
 def broadcast(a: np.ndarray, shape: tuple[int, ...], broadcast_dimensions: tuple[int, ...], **_: Any) -> np.ndarray:
     """`broadcast_in_dim` in NumPy."""
     return np.broadcast_to(np.expand_dims(a, [i for i in range(len(shape)) if i not in broadcast_dimensions]), shape)

@@ -1,6 +1,7 @@
 """`Problem`: what a user writes, and its translation into a `Model`."""
 
 import dataclasses
+import functools
 import inspect
 from annotationlib import Format
 from collections.abc import Callable, Mapping
@@ -15,7 +16,7 @@ from . import checks
 from .blackbox import BlackBox
 from .model import Model, Signature
 from .python_function import PythonFunction
-from .random import run_key
+from .random import run_key, with_usable_key
 from .ranking import excess
 from .scipy_constraints import as_functions, as_ranges
 from .splitmix import abstract_key
@@ -202,7 +203,8 @@ class Problem:
 
         def values(flat: jax.Array, args: Any, key: Any) -> tuple[jax.Array, ...]:
             at = (space.names.unpack(flat),) + (() if args is None else (args,))
-            f = self._call("objective", self.objective, *at, *([key] if self.noisy else []))
+            objective = functools.partial(self._call, "objective", self.objective, *at)
+            f = with_usable_key(objective, key) if self.noisy else objective()
             if not isinstance(f, jax.Array | np.ndarray | np.number | float | int) or np.size(f) != 1:
                 got = f"shape {np.shape(f)}" if hasattr(f, "shape") else f"a {type(f).__name__}"
                 raise ValueError(f"The objective must return one number (a scalar), got {got}. Sum or index it.")

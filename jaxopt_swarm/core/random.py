@@ -1,6 +1,7 @@
 """Keys of runs, and the random draws that algorithms make."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -47,6 +48,21 @@ def _folded(words: Array) -> Array:
     for word in words[2:]:
         fast = jax.random.fold_in(fast, word)
     return fast
+
+
+def as_threefry(key: Array) -> Array:
+    """A key of JAX's own generator, from the same words."""
+    return jax.random.wrap_key_data(jax.random.key_data(key), impl="threefry2x32")
+
+
+def with_usable_key[T](function: Callable[[Array], T], key: Array) -> T:
+    """`function(key)`, traced again with JAX's own generator if it needs that, as `jax.random.poisson` does."""
+    try:
+        return function(key)
+    except NotImplementedError as error:
+        if "threefry" not in str(error):
+            raise
+    return function(as_threefry(key))
 
 
 class Draws:

@@ -19,6 +19,7 @@ from .footprint import MARK, Footprint, measure
 from .hoisting import LEAST_WORK, split
 from .indices import check_indices
 from .jaxprs import copied_constants, evaluate, nested, opened
+from .rewrites.shared import computed_once
 from .rolling import rolled
 
 CACHED_PROGRAMS = 128
@@ -57,7 +58,7 @@ class _Versions:
 
     @functools.cached_property
     def for_cpu(self) -> Any:
-        return _in_full_precision(rewrites.rewrite(self.rolled, rewrites.AT_A_POINT, self.calls))
+        return _in_full_precision(rewrites.rewrite(computed_once(self.rolled), rewrites.AT_A_POINT, self.calls))
 
 
 class Traced:

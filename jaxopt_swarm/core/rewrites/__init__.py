@@ -11,6 +11,7 @@ from jax.extend import core
 from ..jaxprs import as_one_call, evaluate, with_bodies, with_equations
 from . import (
     convolutions,
+    draws,
     elementary,
     in_turn,
     long_sums,
@@ -62,7 +63,10 @@ IN_A_BATCH = [
     Form("top_k", sorts.takes_few, sorts.top_k, ("float64",)),  # XLA has a fast one for float32
     Form("lu", solves.pays, solves.lu, _REAL + _COMPLEX),
     Form("triangular_solve", solves.pays, solves.triangular_solve, _REAL + _COMPLEX),
-    *(Form(p.name, rows.pays, functools.partial(rows.flat, p)) for p in rows.PRIMITIVES),
+    Form("random_bits", draws.flat_bits_pay, draws.flat_bits, None),
+    Form("erf_inv", rows.pays, functools.partial(rows.flat, draws.inverse_erf), ("float64",)),
+    Form("erf_inv", elementary.fills_a_vector, draws.inverse_erf, ("float64",)),
+    *(Form(p.name, rows.pays, functools.partial(rows.flat, p.bind)) for p in rows.PRIMITIVES),
 ]
 # These stand in for our compiler options, in a whole search under a caller's `jit`.
 WITHOUT_OPTIONS = [
@@ -72,8 +76,11 @@ WITHOUT_OPTIONS = [
 # These keep the digits that the device would lose.
 ON_A_CPU = [Form("reduce_sum", long_sums.is_long, long_sums.in_stages, ("float32", "complex64"))]
 ON_A_GPU = [
-    Form(p.name, precision.is_unstated, functools.partial(precision.highest, p), _REAL + _COMPLEX)
-    for p in precision.PRIMITIVES
+    *(
+        Form(p.name, precision.is_unstated, functools.partial(precision.highest, p), _REAL + _COMPLEX)
+        for p in precision.PRIMITIVES
+    ),
+    Form("random_gamma", draws.has_our_key, draws.gamma_side_by_side, None),
 ]
 
 

@@ -1,21 +1,28 @@
-"""`exp`, `log` and their kin on short rows, as in a small network. XLA would take the entries one by one."""
+"""Functions on short rows, as in a small network or a sample of noise. XLA would take the entries one by one."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from jax import Array, lax
 
 from ..backend import LANES, materialize
 
-PRIMITIVES = lax.exp_p, lax.expm1_p, lax.log_p, lax.log1p_p, lax.logistic_p, lax.tanh_p
-_MOST_ENTRIES = 2**14  # more leave the cache
+_BRIEF = lax.exp_p, lax.expm1_p, lax.log_p, lax.log1p_p, lax.logistic_p, lax.tanh_p
+_LONG = (
+    lax.erf_inv_p, lax.erfc_p, lax.sinh_p, lax.cosh_p, lax.asinh_p, lax.acosh_p, lax.atanh_p, lax.bessel_i0e_p,
+    lax.bessel_i1e_p,
+)  # fmt: skip
+PRIMITIVES = _BRIEF + _LONG
+_MOST_ENTRIES = 2**14  # more leave the cache, which only a long formula repays
 
 
-def flat(primitive: Any, x: Array, **params: Any) -> Array:
+def flat(function: Callable[..., Array], x: Array, **params: Any) -> Array:
     line = materialize(materialize(x).ravel())  # without the outer barrier, the kernel would still go by rows
-    return materialize(primitive.bind(line, **params)).reshape(x.shape)
+    return materialize(function(line, **params)).reshape(x.shape)
 
 
 def pays(equation: Any, calls: Counter[str]) -> bool:
-    x, count = equation.invars[0].aval, sum(calls[primitive.name] for primitive in PRIMITIVES)
-    return 16 * LANES <= x.size <= _MOST_ENTRIES and x.shape[-1] <= 2 * LANES and count <= 6
+    x, kin = equation.invars[0].aval, _LONG if equation.primitive in _LONG else _BRIEF
+    many = x.size >= 16 * LANES and sum(calls[primitive.name] for primitive in kin) <= 6
+    return many and (kin is _LONG or (x.size <= _MOST_ENTRIES and x.shape[-1] <= 2 * LANES))
