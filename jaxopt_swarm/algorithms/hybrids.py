@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..core import stepping
 from ..core.algorithm import Algorithm, Population
 from ..core.arrays import choose, put, take
 from ..core.branches import switch, when
@@ -93,7 +94,7 @@ class Polish(Wrapper):
 
     def step(self, state: Polishing, ctx: Context, key: Array) -> tuple[Polishing, Context]:
         def search(state: Polishing, ctx: Context) -> tuple[Polishing, Context]:
-            search, inner = self.algorithm.step(state.search, self._inner(ctx), key)
+            search, inner = stepping.step(self.algorithm, state.search, self._inner(ctx), key)
             search = jax.tree.map(lambda new, old: new.astype(old.dtype), search, state.search)
             after, outer = self._outer(ctx, search, inner)
             return after._replace(searching=after.searching & (ctx.nit + 2 < ctx.scene.limits.max_iters)), outer
@@ -134,7 +135,7 @@ class Repair(Wrapper):
 
     def step(self, state: Any, ctx: Context, key: Array) -> tuple[Any, Context]:
         draw = ctx.draws(key)
-        state, ctx = self.algorithm.step(state, ctx, draw.key())
+        state, ctx = stepping.step(self.algorithm, state, ctx, draw.key())
         if not ctx.scene.model.constraints:
             return state, ctx
         members = self.members(state)

@@ -1,6 +1,7 @@
 """`Context`: the only door from an algorithm to the problem, the budget and the best point so far."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from . import arrays
 from .arrays import Keys, choose, precedes, take
 from .backend import materialize, only_if
 from .checks import MAX_COUNT
+from .jaxprs import sealed
 from .model import Model, Values
 from .random import Draws
 from .ranking import FeasibleFirst, Fit, Ranking
@@ -65,6 +67,7 @@ class Scene:
     unrolled: bool  # reverse mode will pass through the steps
     x0: Array | None = None  # until the first population takes it
     window: tuple[Any, Any] | None = None  # the stretch of the run that `progress` measures
+    sealing: bool = False  # the step will be rewritten, and the function, which has been, must stay as it is
 
 
 @jax.tree_util.register_dataclass
@@ -245,7 +248,8 @@ class Context:
         x = z[:, : model.dim]
         x = lax.optimization_barrier(model.space.decode(x)) if any(model.space.kinds) else x
         wanted = self._affordable(len(z), where)
-        values, counted, failed = model.batch(x, wanted, self.noise_key, self.scene.unrolled, where is not None)
+        batch = functools.partial(model.batch, x, wanted, self.noise_key, self.scene.unrolled, where is not None)
+        values, counted, failed = sealed(batch) if self.scene.sealing else batch()
         plain = Sample(z, x, values, self.view(ranking=FeasibleFirst()).score(values, counted))
         feasible_first = isinstance(self.scene.ranking, FeasibleFirst) or not model.constraints
         fit = plain.fit if feasible_first else self.score(values, counted)

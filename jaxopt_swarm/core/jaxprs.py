@@ -1,6 +1,7 @@
 """Reading, running and editing a jaxpr. What needs no change stays the same object, which JAX's caches know."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -39,14 +40,27 @@ def interpret(jaxpr: Any, apply: Callable[..., list[Any]], *inputs: Any) -> list
     return list(map(read, jaxpr.outvars))
 
 
+def sealed[T](function: Callable[[], T]) -> T:
+    """`function()`, as one equation that `is_sealed`."""
+
+    def _sealed_call() -> T:
+        return function()
+
+    return jax.jit(_sealed_call)()
+
+
+def is_sealed(equation: Any) -> bool:
+    return equation.params.get("name") == "_sealed_call"
+
+
 def _inlining(equation: Any, *operands: Any) -> list[Any]:
-    if equation.primitive.name == "jit":
+    if equation.primitive.name == "jit" and not is_sealed(equation):
         return interpret(equation.params["jaxpr"], _inlining, *operands)
     return bind(equation, *operands)
 
 
 def inlined(jaxpr: Any) -> Any:
-    """With each jitted call written out."""
+    """With each jitted call written out, unless it is sealed."""
     return jax.make_jaxpr(functools.partial(interpret, jaxpr, _inlining))(*jaxpr.in_avals)
 
 
@@ -55,11 +69,12 @@ def broadcast(a: np.ndarray, shape: tuple[int, ...], broadcast_dimensions: tuple
     return np.broadcast_to(np.expand_dims(a, [i for i in range(len(shape)) if i not in broadcast_dimensions]), shape)
 
 
-def nested(jaxpr: Any) -> Iterator[Any]:
-    """Its equations, and those of every jaxpr inside."""
+def nested(jaxpr: Any, closed: Callable[[Any], bool] | None = None) -> Iterator[Any]:
+    """Its equations, and those of every jaxpr inside one that is not `closed`."""
     yield from jaxpr.eqns
-    for inner in core.subjaxprs(jaxpr):
-        yield from nested(inner)
+    for equation in itertools.filterfalse(closed, jaxpr.eqns) if closed else jaxpr.eqns:
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from nested(inner, closed)
 
 
 def with_equations(jaxpr: Any, change: Callable[[Any], Any]) -> Any:

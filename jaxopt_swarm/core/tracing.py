@@ -67,7 +67,7 @@ class Traced:
     def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
         self._jaxpr, self.is_general = jaxpr, False
         self._versions = _Versions(jaxpr)  # twins share them, so that JAX batches their parts once for all algorithms
-        self._on_cpu = False
+        self.on_cpu = False
         # Equations that were traced on one mesh of devices run on no other.
         self._meshes = jax.sharding.get_abstract_mesh(), *(var.aval.sharding.mesh for var in jaxpr.invars)
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
@@ -86,10 +86,10 @@ class Traced:
 
     def _identity(self) -> tuple[Any, ...]:
         """The content does not say which input is x."""
-        return self._on_cpu, self._meshes, len(self._example[0]), self.content
+        return self.on_cpu, self._meshes, len(self._example[0]), self.content
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
-        jaxpr = self._versions.for_cpu if self._on_cpu else self._versions.plain
+        jaxpr = self._versions.for_cpu if self.on_cpu else self._versions.plain
         return evaluate(jaxpr, captured, *arguments)
 
     def as_written(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
@@ -121,12 +121,12 @@ class Traced:
     def for_cpu(self) -> Traced:
         """In the forms that a CPU computes fastest."""
         twin = copy.copy(self)
-        twin._on_cpu = True
+        twin.on_cpu = True
         return twin
 
     def over_rows[T](self, at: Callable[..., T], *rows: Any) -> T:
         """`vmap(at)(*rows)`, for an `at` that calls this function."""
-        if not self._on_cpu:
+        if not self.on_cpu:
             return jax.vmap(at)(*rows)
         return self._rewritten(jax.vmap(self._rewritten(at, rewrites.BEFORE_A_BATCH)), rewrites.IN_A_BATCH)(*rows)
 

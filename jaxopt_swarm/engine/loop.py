@@ -1,6 +1,5 @@
 """One run: its start, its step, its history and its result."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..core import stepping
 from ..core.arrays import choose, put, take
 from ..core.backend import lengthened, materialize
 from ..core.context import Context, Scene, Tally
-from ..core.random import with_usable_key
 from ..core.ranking import Penalty, excess
 from .job import Job
 from .result import History, Result, Status
@@ -31,13 +30,6 @@ def context(job: Job, tally: Tally | None, key: Array, x0: Array | None = None) 
     tally = Tally.empty(job.model, job.ranking, low) if tally is None else tally
     noise = jax.random.fold_in(key, np.uint32(2**32 - 1)) if job.model.noisy else None
     return Context(tally, Scene(job.model, job.ranking, job.limits, (low, high), noise, job.unrolled, x0))
-
-
-def _call(job: Job, method: str, key: Array, *arguments: Any) -> tuple[Any, Context]:
-    returned = with_usable_key(functools.partial(getattr(job.algorithm, method), *arguments), key)
-    if not (isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[1], Context)):
-        raise TypeError(f"{type(job.algorithm).__name__}.{method} must return (state, ctx), in that order.")
-    return returned
 
 
 def _settled(tree: Any, dtype: np.dtype) -> Any:
@@ -76,7 +68,7 @@ def _recorded(history: History, filled: Array | None, now: History, progress: Ar
 def begin(job: Job, key: Array) -> Carry:
     x0 = None if job.x0 is None else lengthened(job.model.space.encode(job.x0), job.spare)
     ctx = context(job, None, key, x0)
-    state, ctx = _call(job, "init", jax.random.fold_in(key, 0), ctx)
+    state, ctx = stepping.init(job.algorithm, ctx, jax.random.fold_in(key, 0))
     if ctx.scene.x0 is not None:  # starting points that the algorithm did not take still count
         ctx, _ = ctx.evaluate(ctx.scene.x0)
     history = None
@@ -89,7 +81,7 @@ def begin(job: Job, key: Array) -> Carry:
 def step(job: Job, carry: Carry, key: Array) -> Carry:
     ctx = context(job, carry.tally, key)
     step_key = materialize(jax.random.fold_in(key, ctx.nit + 1))
-    state, ctx = _call(job, "step", step_key, carry.state, ctx)
+    state, ctx = stepping.step(job.algorithm, carry.state, ctx, step_key)
     before, after = (jax.tree.map(jnp.shape, tree) for tree in (carry.state, state))
     if jax.tree.flatten(before) != jax.tree.flatten(after):
         raise TypeError(f"{type(job.algorithm).__name__}.step must keep the state's shapes: {before} became {after}.")

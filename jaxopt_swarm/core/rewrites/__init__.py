@@ -91,11 +91,13 @@ def _calling(function: Callable[..., Any], equation: Any) -> Any:
     return call.replace(invars=equation.invars, outvars=equation.outvars)
 
 
-def rewrite(jaxpr: Any, forms: list[Form], calls: Counter[str]) -> Any:
-    """Each equation takes the first form that suits it."""
+def rewrite(jaxpr: Any, forms: list[Form], calls: Counter[str], closed: Callable[[Any], bool] | None = None) -> Any:
+    """Each equation takes the first form that suits it. One that is `closed` stays as it is."""
 
     def rewritten(equation: Any) -> Any:
-        equation = with_bodies(equation, lambda body: rewrite(body, forms, calls))
+        if closed and closed(equation):
+            return equation
+        equation = with_bodies(equation, lambda body: rewrite(body, forms, calls, closed))
         for primitive, suits, function, dtypes in forms:
             fits = primitive == equation.primitive.name and (not dtypes or equation.invars[0].aval.dtype in dtypes)
             if fits and suits(equation, calls):

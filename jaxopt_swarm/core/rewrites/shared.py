@@ -74,7 +74,7 @@ def _repeats(equation: Any, var: Any, result: Any) -> float:
     return math.prod(new[: last + 1]) / max(math.prod(old), 1)
 
 
-def _worth_storing(jaxpr: Any, calls: int) -> set[Any]:
+def _worth_storing(jaxpr: Any, calls: float) -> set[Any]:
     """From the results backwards, so that one barrier covers all that leads up to it."""
     costs, stored = _entry_costs(jaxpr), set()
     found = defaultdict[Any, Ways](dict, {var: {var: 1} for var in jaxpr.outvars if isinstance(var, core.Var)})
@@ -93,7 +93,7 @@ def _worth_storing(jaxpr: Any, calls: int) -> set[Any]:
     return stored
 
 
-def _in_bodies(calls: int, equation: Any) -> Any:
+def _in_bodies(calls: float, equation: Any) -> Any:
     def changed(body: Any) -> Any:
         new = computed_once(body, calls * rounds(equation))
         return body if new is body else as_one_call(functools.partial(evaluate, new), body.invars)  # without constants
@@ -103,7 +103,7 @@ def _in_bodies(calls: int, equation: Any) -> Any:
     )
 
 
-def computed_once(jaxpr: Any, calls: int = 1) -> Any:
+def computed_once(jaxpr: Any, calls: float = 1) -> Any:
     """With barriers where they pay, or `jaxpr` itself. `calls` is how often it runs at a point."""
     flat = inlined(jaxpr)
     deep = with_equations(flat, functools.partial(_in_bodies, calls))
