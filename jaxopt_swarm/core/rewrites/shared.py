@@ -49,7 +49,7 @@ def _cost(equation: Any) -> int | None:
     return None if None in inside else sum(filter(None, inside))
 
 
-def _entry_costs(jaxpr: Any) -> dict[Any, float]:
+def _entry_costs(jaxpr: Any, stored: set[Any]) -> dict[Any, float]:
     """Of each joined value, since its kernel began. Users share a cost, so branches that meet again count it once."""
     users, costs = Counter(var for equation in jaxpr.eqns for var in _operands(equation)), dict[Any, float]()
     for equation in jaxpr.eqns:
@@ -58,6 +58,7 @@ def _entry_costs(jaxpr: Any) -> dict[Any, float]:
                 costs[result] = own + sum(
                     costs.get(var, 0) / users[var] * min(var.aval.size / max(result.aval.size, 1), 1)
                     for var in _operands(equation)
+                    if var not in stored
                 )
     return costs
 
@@ -74,9 +75,9 @@ def _repeats(equation: Any, var: Any, result: Any) -> float:
     return math.prod(new[: last + 1]) / max(math.prod(old), 1)
 
 
-def _worth_storing(jaxpr: Any, calls: float) -> set[Any]:
-    """From the results backwards, so that one barrier covers all that leads up to it."""
-    costs, stored = _entry_costs(jaxpr), set()
+def _worth_storing(jaxpr: Any, calls: float, earlier: set[Any]) -> set[Any]:
+    """From the results backwards, so that one barrier covers all that leads up to it since the `earlier` ones."""
+    costs, stored = _entry_costs(jaxpr, earlier), set()
     found = defaultdict[Any, Ways](dict, {var: {var: 1} for var in jaxpr.outvars if isinstance(var, core.Var)})
     for equation in reversed(jaxpr.eqns):
         for result in filter(found.__contains__, equation.outvars):
@@ -107,7 +108,7 @@ def computed_once(jaxpr: Any, calls: float = 1) -> Any:
     """With barriers where they pay, or `jaxpr` itself. `calls` is how often it runs at a point."""
     flat = inlined(jaxpr)
     deep = with_equations(flat, functools.partial(_in_bodies, calls))
-    stored = _worth_storing(deep, calls)
+    stored = _worth_storing(deep, calls, _worth_storing(deep, calls, set()))  # one barrier can make the next needless
 
     def apply(equation: Any, *operands: Any) -> list[Any]:
         results = zip(equation.outvars, bind(equation, *operands), strict=True)
