@@ -41,7 +41,7 @@ _DENOMINATOR = (
 
 def inverse_erf(x: Array) -> Array:
     """In float64, within a relative 1e-15. JAX makes normal variates with it."""
-    depth = jnp.sqrt(-jnp.log((1 - abs(x)) / 2))
+    depth = materialize(jnp.sqrt(-jnp.log((1 - abs(x)) / 2)))  # in one kernel, each entry would be too long a chain
     central, near = abs(x) <= 0.85, depth <= 5
 
     def of_region(centre: Any, tail: Any, far: Any) -> Array:
