@@ -65,7 +65,7 @@ IN_A_BATCH = [
     Form("triangular_solve", solves.pays, solves.triangular_solve, _REAL + _COMPLEX),
     Form("random_bits", draws.flat_bits_pay, draws.flat_bits, None),
     Form("erf_inv", rows.pays, functools.partial(rows.flat, draws.inverse_erf), ("float64",)),
-    Form("erf_inv", elementary.fills_a_vector, draws.inverse_erf, ("float64",)),
+    Form("erf_inv", draws.inverse_erf_pays, draws.inverse_erf, ("float64",)),
     *(Form(p.name, rows.pays, functools.partial(rows.flat, p.bind)) for p in rows.PRIMITIVES),
 ]
 # These stand in for our compiler options, in a whole search under a caller's `jit`.

@@ -14,6 +14,7 @@ from jax.extend.core.primitives import random_bits_p, random_gamma_p
 from ..backend import LANES, materialize
 from ..random import as_threefry
 from ..splitmix import abstract_key
+from . import rows
 
 # Wichura's algorithm AS 241 (Applied Statistics, 1988) for the normal quantile: a ratio of two polynomials, whose
 # coefficients stand here from the highest power down. The columns are the centre, the tail and the far tail.
@@ -55,6 +56,10 @@ def inverse_erf(x: Array) -> Array:
     return jnp.where(abs(x) == 1, x * np.inf, jnp.where(central, x / 2, lax.sign(x)) * top / (math.sqrt(2) * bottom))
 
 
+def inverse_erf_pays(equation: Any, calls: Counter[str]) -> bool:
+    return bool(LANES <= equation.outvars[0].aval.size <= 2**19 and calls["erf_inv"] <= 6)  # within the cache
+
+
 def has_our_key(equation: Any, _: Counter[str]) -> bool:
     return bool(equation.invars[0].aval.dtype == abstract_key().dtype)
 
@@ -67,7 +72,7 @@ def flat_bits(key: Array, *, shape: tuple[int, ...], **params: Any) -> list[Arra
 
 def flat_bits_pay(equation: Any, calls: Counter[str]) -> bool:
     plain = has_our_key(equation, calls) and len(equation.outvars) == 1 and "order" not in equation.params
-    return plain and equation.outvars[0].aval.size >= 16 * LANES and calls["random_bits"] <= 6
+    return plain and rows.are_short(equation.outvars[0].aval) and calls["random_bits"] <= 6
 
 
 def gamma_side_by_side(key: Array, *shapes: Array, **params: Any) -> Array:

@@ -14,7 +14,8 @@ _LONG = (
     lax.bessel_i1e_p,
 )  # fmt: skip
 PRIMITIVES = _BRIEF + _LONG
-_MOST_ENTRIES = 2**14  # more leave the cache, which only a long formula repays
+_CACHE_ENTRIES = 2**14  # only a long formula repays leaving the cache
+_MOST_ENTRIES = 2**23  # of a batch, which need not have been stored otherwise
 
 
 def flat(function: Callable[..., Array], x: Array, **params: Any) -> Array:
@@ -22,7 +23,15 @@ def flat(function: Callable[..., Array], x: Array, **params: Any) -> Array:
     return materialize(function(line, **params)).reshape(x.shape)
 
 
+def are_short(x: Any) -> bool:
+    """For a long formula, which loses much on what is left of a row after its whole vectors."""
+    return bool(16 * LANES <= x.size <= _MOST_ENTRIES and x.shape[-1] < 8 * LANES)
+
+
 def pays(equation: Any, calls: Counter[str]) -> bool:
     x, kin = equation.invars[0].aval, _LONG if equation.primitive in _LONG else _BRIEF
-    many = x.size >= 16 * LANES and sum(calls[primitive.name] for primitive in kin) <= 6
-    return many and (kin is _LONG or (x.size <= _MOST_ENTRIES and x.shape[-1] <= 2 * LANES))
+    counts = [calls[primitive.name] for primitive in kin if calls[primitive.name]]
+    if not are_short(x) or sum(counts) > 6:
+        return False
+    chained = len(counts) > 1 or calls["random_bits"] > 0  # brief ones may add up to a long formula
+    return kin is _LONG or (x.shape[-1] <= 2 * LANES and (chained or x.size <= _CACHE_ENTRIES))

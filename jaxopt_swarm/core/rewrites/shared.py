@@ -30,7 +30,6 @@ _COSTS = dict.fromkeys(_MOVES, 0) | {
     }.items()
     for name in names.split()
 }  # of an entry, for the operations that XLA joins with their readers
-_STORING = 4  # an entry, and reading it back
 _LEAST_GAIN = 400  # at a point, for one more kernel to compile
 _MOST_WAYS = 15  # beyond which XLA stores a value itself
 
@@ -75,6 +74,13 @@ def _repeats(equation: Any, var: Any, result: Any) -> float:
     return math.prod(new[: last + 1]) / max(math.prod(old), 1)
 
 
+def _storing(size: int) -> float:
+    """The cost of writing an entry and reading it back, for an array of `size` at each point of a batch."""
+    if not 1 < size <= 2**20:  # a scalar gains nothing, and a huge array would take too much memory
+        return math.inf
+    return 8 if size <= 2**14 else 50  # in the cache, or not
+
+
 def _worth_storing(jaxpr: Any, calls: float, earlier: set[Any]) -> set[Any]:
     """From the results backwards, so that one barrier covers all that leads up to it since the `earlier` ones."""
     costs, stored = _entry_costs(jaxpr, earlier), set()
@@ -82,8 +88,9 @@ def _worth_storing(jaxpr: Any, calls: float, earlier: set[Any]) -> set[Any]:
     for equation in reversed(jaxpr.eqns):
         for result in filter(found.__contains__, equation.outvars):
             ways, joined, size = found.pop(result), result in costs, result.aval.size
-            saving = (sum(ways.values()) - 1) * costs.get(result, 0) - _STORING
-            if size > 1 and calls * size * saving >= _LEAST_GAIN:  # a scalar of a loop gains nothing
+            again = max(sum(ways.values()) - 1, 0.25 * (len(ways) > 1))  # any second way can spoil the vectors
+            saving = again * costs.get(result, 0) - _storing(size)
+            if calls * size * saving >= _LEAST_GAIN:
                 stored.add(result)
             if not joined or result in stored or len(ways) > _MOST_WAYS:
                 ways = {result: 1}
