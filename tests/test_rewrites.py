@@ -329,6 +329,35 @@ def test_a_product_with_one_matrix_for_all_points(formula):
     assert "dot_general" not in text or jax.default_backend() != "cpu"
 
 
+@pytest.mark.parametrize(("axis", "reverse"), [(0, False), (1, True)])
+def test_running_totals_are_numpys(axis, reverse):
+    def totals(x, whole):
+        floats = [running(x, axis, reverse) for running in (lax.cumsum, lax.cumprod, lax.cummax)]
+        return *floats, lax.cummin(whole, axis, reverse)
+
+    x, whole = np.random.default_rng(0).normal(size=(3, 17, 20)), np.random.default_rng(0).integers(-9, 99, (3, 17, 20))
+    x[0, 5, 5], x[1, 9, 9] = np.nan, -np.inf
+    batch, text = in_a_batch(totals, x, whole)
+    assert "reduce_window" not in text
+    backwards = (axis + 1,) * reverse
+    for found, operation, a in zip(
+        batch(x, whole), (np.add, np.multiply, np.maximum, np.minimum), (x, x, x, whole), strict=True
+    ):
+        np.testing.assert_array_equal(found, np.flip(operation.accumulate(np.flip(a, backwards), axis + 1), backwards))
+
+
+def test_a_long_running_sum_in_float32_keeps_its_digits():
+    x = np.full((1, 100_000), 0.3, np.float32)
+    np.testing.assert_allclose(in_a_batch(jnp.cumsum, x)[0](x)[0][0], x.cumsum(dtype=float), rtol=2e-6)
+
+
+def test_long_formulas_go_flat():
+    x = np.random.default_rng(0).uniform(0.1, 0.9, (30, 700, 5))
+    batch, text = in_a_batch(lambda x: (jnp.sinh(x), jnp.arctanh(x), jnp.log1p(jnp.exp(x))), x)
+    np.testing.assert_allclose(batch(x), [np.sinh(x), np.arctanh(x), np.log1p(np.exp(x))], rtol=1e-14)
+    assert all("tensor<105000xf64>" in line for line in text.splitlines() if "hlo.exp" in line) and "hlo.exp" in text
+
+
 def test_short_rows_go_flat():
     def curves(xp, x):
         return xp.exp(x), xp.expm1(x), xp.log(x), xp.log1p(x), xp.tanh(x)

@@ -23,6 +23,7 @@ from .gradients import gradients
 from .heavy import blocks, workers
 from .loops import loops
 from .repeats import repeats
+from .users import users_algorithms
 
 
 def headline(page: Page, quick: bool) -> None:
@@ -163,6 +164,7 @@ def kernels(page: Page, quick: bool) -> None:
 
 def main() -> None:
     in_order = [headline, against_evosax, objectives, forms, under_jit, blocks, loops, repeats, algorithms]
+    in_order += [users_algorithms]
     in_order += [interfaces, gradients, workers, at_scale, each_at_scale, kernels]
     parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)

@@ -1,5 +1,7 @@
 """The benchmark's part for what is done to an objective's operations. Its objectives are for measuring only."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -57,13 +59,34 @@ def surrogate(x: Array) -> Array:
     return kernel(x[None])[0] @ jnp.linalg.solve(kernel(jnp.asarray(_INPUTS[:100])), _BEACONS[:100, 0])
 
 
-OTHERS = {
+def spectrum(x: Array) -> Array:
+    """Counts in bins, from the differences of a distribution function."""
+    below = jax.scipy.special.ndtr(jnp.log((_TIMES + 0.1) / x[0]) / x[1]) * x[2] + jnp.tanh(_TIMES / x[3])
+    return jnp.sum((jnp.diff(below) - np.exp(-_TIMES[1:]) / 20) ** 2)
+
+
+def tank(x: Array) -> Array:
+    """The volume that evens out 800 hours of supply and demand."""
+    level = jnp.cumsum(_INPUTS @ x)
+    return level.max() - level.min()
+
+
+def tolerances(x: Array, key: Array) -> Array:
+    """The scrap among 300 assemblies of four parts, and the price of precision."""
+    parts = 10 + x * jax.random.normal(key, (300, 4)) / 10
+    return jnp.mean(abs(parts[:, :3].sum(1) - 3 * parts[:, 3]) > 0.5) + jnp.sum(0.01 / x)
+
+
+OTHERS: dict[str, tuple[str, Callable[..., Array]]] = {
     "a sort of 800 errors": ("PSO", trimmed_squares),
     "the worst 10 of 800": ("PSO", worst_errors),
     "400 complex exp": ("PSO", ringing),
     "80 chains of complex matrices": ("PSO", ladder),
     "200 bearings": ("PSO", bearings),
     "a blurred peak": ("PSO", blurred_peak),
+    "counts in 400 bins": ("PSO", spectrum),
+    "a running sum of 800": ("PSO", tank),
+    "1,200 normal variates": ("PSO", tolerances),
     "a surrogate fitted inside": ("Auto", surrogate),
 }
 
@@ -72,7 +95,10 @@ TRIALS = [("PSO", case) for case in COSTLY] + [(name, Case(key, 2, 100)) for key
 
 
 def _problem(case: Case) -> js.Problem:
-    return js.Problem(OTHERS[case.name][1], [(0.1, 2)] * 4) if case.name in OTHERS else case.problem()
+    if case.name not in OTHERS:
+        return case.problem()
+    objective = OTHERS[case.name][1]
+    return js.Problem(objective, [(0.1, 2)] * 4, noisy=objective is tolerances)
 
 
 def _with_forms(name: str, case: Case) -> dict[str, float]:
@@ -82,6 +108,7 @@ def _with_forms(name: str, case: Case) -> dict[str, float]:
 def _as_written(name: str, case: Case) -> dict[str, float]:
     for table in (rewrites.AT_A_POINT, rewrites.BEFORE_A_BATCH, rewrites.IN_A_BATCH):
         table.clear()
+    swap(tracing, "computed_once", lambda jaxpr: jaxpr)
     swap(tracing, "split", lambda *_: None)
     return _with_forms(name, case)
 

@@ -19,6 +19,7 @@ from . import (
     products,
     reductions,
     rows,
+    running,
     sines,
     solves,
     sorts,
@@ -61,6 +62,10 @@ IN_A_BATCH = [
     Form("sort", sorts.is_short, sorts.by_pairs),
     Form("sort", sorts.has_one_key, sorts.by_integers),
     Form("top_k", sorts.takes_few, sorts.top_k, ("float64",)),  # XLA has a fast one for float32
+    *(
+        Form(name, running.pays, functools.partial(running.in_one_pass, operation), (*_REAL, "int32", "int64"))
+        for name, operation in running.OPERATIONS.items()
+    ),
     Form("lu", solves.pays, solves.lu, _REAL + _COMPLEX),
     Form("triangular_solve", solves.pays, solves.triangular_solve, _REAL + _COMPLEX),
     Form("random_bits", draws.flat_bits_pay, draws.flat_bits, None),
