@@ -84,3 +84,17 @@ def test_protocol_mistakes_are_named():
         js.minimize(js.problems.get("f16"), Swapped())
     with pytest.raises(TypeError, match="keep the state's shapes"):
         js.minimize(js.problems.get("f16"), Growing())
+
+
+@pytest.mark.parametrize("wrapper", [js.Polish, js.Repair])
+def test_a_wrapped_algorithms_state_may_hold_python_numbers(wrapper):
+    class Counting(js.Algorithm):
+        def init(self, ctx, key):
+            return {"phase": 0, "scale": 1.0, "key": key}, ctx.evaluate(ctx.low)[0]
+
+        def step(self, state, ctx, key):
+            return {"phase": 1, "scale": 0.5, "key": key}, ctx.evaluate(ctx.high)[0]
+
+    problem = js.Problem(lambda x: x[0], [(0, 1)], lambda x: 0.5 - x[0])
+    shapes = jax.eval_shape(lambda key: js.run(problem, wrapper(Counting()), key), js.run_key(0))
+    assert shapes.x.shape == (1,)

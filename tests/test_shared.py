@@ -48,6 +48,14 @@ def test_a_cheap_array_is_left_to_xla():
     assert computed_once(jaxpr) is jaxpr
 
 
+def test_tokens_and_empty_arrays_pass():
+    def odd(x):
+        _, y = lax.optimization_barrier((lax.create_token(), x))
+        return jnp.diff(jnp.exp(y)).sum() + jnp.diff(jnp.exp(y[:0])).sum()
+
+    np.testing.assert_allclose(evaluate(computed_once(jax.make_jaxpr(odd)(X)), X), np.diff(np.exp(X)).sum())
+
+
 def test_inside_a_loop_and_through_its_derivative():
     def diffused(xp, u):
         conductivity = xp.exp(u / 2)

@@ -95,7 +95,7 @@ class Polish(Wrapper):
     def step(self, state: Polishing, ctx: Context, key: Array) -> tuple[Polishing, Context]:
         def search(state: Polishing, ctx: Context) -> tuple[Polishing, Context]:
             search, inner = stepping.step(self.algorithm, state.search, self._inner(ctx), key)
-            search = jax.tree.map(lambda new, old: new.astype(old.dtype), search, state.search)
+            search = jax.tree.map(lambda new, old: jnp.asarray(new).astype(old.dtype), search, state.search)
             after, outer = self._outer(ctx, search, inner)
             return after._replace(searching=after.searching & (ctx.nit + 2 < ctx.scene.limits.max_iters)), outer
 

@@ -40,7 +40,7 @@ def init(algorithm: Algorithm, ctx: Context, key: Array) -> tuple[Any, Context]:
 
 def step(algorithm: Algorithm, state: Any, ctx: Context, key: Array) -> tuple[Any, Context]:
     """A user's step gets the faster forms where the objective has them. Ours are written in those forms."""
-    function, ours = ctx.scene.model.function, type(algorithm).step.__module__.startswith("jaxopt_swarm.")
+    function, ours = ctx.scene.model.function, str(algorithm.step.__module__).startswith("jaxopt_swarm.")
     if ours or function is None or not function.on_cpu:
         return _called(algorithm, "step", key, state, ctx)
     state, inner = _in_forms(lambda: _called(algorithm, "step", key, state, ctx.view(sealing=True)))

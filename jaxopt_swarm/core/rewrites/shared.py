@@ -74,11 +74,13 @@ def _repeats(equation: Any, var: Any, result: Any) -> float:
     return math.prod(new[: last + 1]) / max(math.prod(old), 1)
 
 
-def _storing(size: int) -> float:
-    """The cost of writing an entry and reading it back, for an array of `size` at each point of a batch."""
+def _gain(size: int, cost: float, ways: Ways) -> float:
+    """Of storing an array that has `size` entries at each point of a batch."""
     if not 1 < size <= 2**20:  # a scalar gains nothing, and a huge array would take too much memory
-        return math.inf
-    return 8 if size <= 2**14 else 50  # in the cache, or not
+        return 0
+    again = max(sum(ways.values()) - 1, 0.25 * (len(ways) > 1))  # any second way can spoil the vectors
+    storing = 8 if size <= 2**14 else 50  # in the cache, or not
+    return size * (again * cost - storing)
 
 
 def _worth_storing(jaxpr: Any, calls: float, earlier: set[Any]) -> set[Any]:
@@ -87,17 +89,15 @@ def _worth_storing(jaxpr: Any, calls: float, earlier: set[Any]) -> set[Any]:
     found = defaultdict[Any, Ways](dict, {var: {var: 1} for var in jaxpr.outvars if isinstance(var, core.Var)})
     for equation in reversed(jaxpr.eqns):
         for result in filter(found.__contains__, equation.outvars):
-            ways, joined, size = found.pop(result), result in costs, result.aval.size
-            again = max(sum(ways.values()) - 1, 0.25 * (len(ways) > 1))  # any second way can spoil the vectors
-            saving = again * costs.get(result, 0) - _storing(size)
-            if calls * size * saving >= _LEAST_GAIN:
+            ways, joined = found.pop(result), result in costs
+            if joined and calls * _gain(result.aval.size, costs[result], ways) >= _LEAST_GAIN:
                 stored.add(result)
             if not joined or result in stored or len(ways) > _MOST_WAYS:
                 ways = {result: 1}
             for var in _operands(equation):
                 repeats = _repeats(equation, var, result) if joined else 1
                 moved = equation.primitive.name in _MOVES or repeats != 1
-                found[var] |= {(result, way) if moved else way: repeats * times for way, times in ways.items()}
+                found[var] |= {hash((result, way)) if moved else way: repeats * times for way, times in ways.items()}
     return stored
 
 
