@@ -163,9 +163,8 @@ def kernels(page: Page, quick: bool) -> None:
 
 
 def main() -> None:
-    in_order = [headline, against_evosax, objectives, forms, under_jit, blocks, loops, repeats, algorithms]
-    in_order += [users_algorithms]
-    in_order += [interfaces, gradients, workers, at_scale, each_at_scale, kernels]
+    in_order = [headline, against_evosax, objectives, forms, under_jit, users_algorithms, blocks, loops, repeats]
+    in_order += [algorithms, interfaces, gradients, workers, at_scale, each_at_scale, kernels]
     parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)
     arguments.add_argument(

@@ -78,7 +78,7 @@ WITHOUT_OPTIONS = [
     Form(name, reductions.is_large, functools.partial(reductions.paired, operation, neutral), dtypes)
     for name, operation, neutral, dtypes in reductions.KINDS
 ]
-# These keep the digits that the device would lose.
+# These keep the digits that the device would lose, and a GPU from drawing variates in turn.
 ON_A_CPU = [Form("reduce_sum", long_sums.is_long, long_sums.in_stages, ("float32", "complex64"))]
 ON_A_GPU = [
     *(
