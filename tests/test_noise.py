@@ -18,6 +18,8 @@ def test_the_inverse_error_function_agrees_with_scipy():
     near_one, tiny = 1 - 10 ** generator.uniform(-16, 0, 30_000), 10 ** generator.uniform(-300, 0, 30_000)
     x = np.concatenate([generator.uniform(-1, 1, 30_000), near_one, -near_one, tiny, [0, 1, -1, 2, np.inf, np.nan]])
     np.testing.assert_allclose(jax.jit(rewrites.draws.inverse_erf)(x), special.erfinv(x), rtol=2e-15)
+    slope = jax.jit(jax.grad(rewrites.draws.inverse_erf))(0.3)  # which a step may take through `ctx.evaluate`
+    np.testing.assert_allclose(slope, np.sqrt(np.pi) / 2 * np.exp(special.erfinv(0.3) ** 2), rtol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

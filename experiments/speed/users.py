@@ -57,7 +57,7 @@ def _with_forms(name: str, case: Case) -> dict[str, float]:
 
 
 def _as_written(name: str, case: Case) -> dict[str, float]:
-    swap(stepping, "_in_forms", lambda function: function())
+    swap(stepping, "_in_forms", lambda jaxpr: jaxpr)
     return _with_forms(name, case)
 
 

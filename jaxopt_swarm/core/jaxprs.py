@@ -96,6 +96,16 @@ def with_bodies(equation: Any, change: Callable[[Any], Any]) -> Any:
     return equation if _same(params.values(), equation.params.values()) else equation.replace(params=params)
 
 
+def edited[T](function: Callable[..., T], change: Callable[[Any], Any]) -> Callable[..., T]:
+    """`function`, traced and changed at each call."""
+
+    def call(*arguments: Any) -> T:
+        jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        return jax.tree.unflatten(jax.tree.structure(shapes), evaluate(change(jaxpr), arguments))
+
+    return call
+
+
 def as_one_call(function: Callable[..., Any], operands: Iterable[Any], /, **static: Any) -> Any:
     """A jaxpr of one equation, which keeps the function's constants inside."""
     jitted = functools.partial(jax.jit(function, static_argnames=tuple(static)), **static)

@@ -2,16 +2,14 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
-import jax
 from jax import Array
 
 from . import rewrites
 from .algorithm import Algorithm
 from .context import Context
-from .jaxprs import evaluate, is_sealed, nested
+from .jaxprs import edited, is_sealed, nested
 from .random import with_usable_key
 from .rewrites.shared import computed_once
 
@@ -25,13 +23,12 @@ def _called(algorithm: Algorithm, method: str, key: Array, *arguments: Any) -> t
     return returned
 
 
-def _in_forms[T](function: Callable[[], T]) -> T:
-    jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)()
+def _in_forms(jaxpr: Any) -> Any:
     calls = Counter(equation.primitive.name for equation in nested(jaxpr, is_sealed))
     jaxpr = computed_once(jaxpr, 1 / _POINTS)
-    for forms in (rewrites.AT_A_POINT, rewrites.IN_A_BATCH):
+    for forms in (rewrites.AT_A_POINT, rewrites.ON_A_CPU, rewrites.IN_A_BATCH):
         jaxpr = rewrites.rewrite(jaxpr, forms, calls, is_sealed)
-    return jax.tree.unflatten(jax.tree.structure(shapes), evaluate(jaxpr))
+    return jaxpr
 
 
 def init(algorithm: Algorithm, ctx: Context, key: Array) -> tuple[Any, Context]:
@@ -43,5 +40,5 @@ def step(algorithm: Algorithm, state: Any, ctx: Context, key: Array) -> tuple[An
     function, ours = ctx.scene.model.function, str(algorithm.step.__module__).startswith("jaxopt_swarm.")
     if ours or function is None or not function.on_cpu:
         return _called(algorithm, "step", key, state, ctx)
-    state, inner = _in_forms(lambda: _called(algorithm, "step", key, state, ctx.view(sealing=True)))
+    state, inner = edited(lambda: _called(algorithm, "step", key, state, ctx.view(sealing=True)), _in_forms)()
     return state, ctx.resume(inner)

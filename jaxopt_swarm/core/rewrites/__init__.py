@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 from jax.extend import core
 
-from ..jaxprs import as_one_call, evaluate, with_bodies, with_equations
+from ..jaxprs import as_one_call, edited, with_bodies, with_equations
 from . import (
     convolutions,
     draws,
@@ -113,10 +112,4 @@ def rewrite(jaxpr: Any, forms: list[Form], calls: Counter[str], closed: Callable
 
 
 def in_forms[T](function: Callable[..., T], forms: list[Form], calls: Counter[str]) -> Callable[..., T]:
-    """`function`, traced and rewritten at each call."""
-
-    def call(*arguments: Any) -> T:
-        jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-        return jax.tree.unflatten(jax.tree.structure(shapes), evaluate(rewrite(jaxpr, forms, calls), arguments))
-
-    return call
+    return edited(function, lambda jaxpr: rewrite(jaxpr, forms, calls))

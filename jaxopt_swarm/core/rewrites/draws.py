@@ -41,7 +41,7 @@ _DENOMINATOR = (
 
 
 def inverse_erf(x: Array) -> Array:
-    """In float64, within a relative 1e-15. JAX makes normal variates with it."""
+    """In float64, within a relative 2e-15. JAX makes normal variates with it."""
     depth = materialize(jnp.sqrt(-jnp.log((1 - abs(x)) / 2)))  # in one kernel, each entry would be too long a chain
     central, near = abs(x) <= 0.85, depth <= 5
 
@@ -53,7 +53,8 @@ def inverse_erf(x: Array) -> Array:
         functools.reduce(lambda total, term: total * t + term, itertools.starmap(of_region, table))
         for table in (_NUMERATOR, _DENOMINATOR)
     )
-    return jnp.where(abs(x) == 1, x * np.inf, jnp.where(central, x / 2, lax.sign(x)) * top / (math.sqrt(2) * bottom))
+    factor = jnp.where(central, x / 2, lax.sign(x)) / math.sqrt(2)
+    return jnp.where(abs(x) == 1, lax.sign(x) * np.inf, factor * top / bottom)
 
 
 def inverse_erf_pays(equation: Any, calls: Counter[str]) -> bool:

@@ -30,6 +30,7 @@ _COSTS = dict.fromkeys(_MOVES, 0) | {
     }.items()
     for name in names.split()
 }  # of an entry, for the operations that XLA joins with their readers
+_WITH_BODIES = {"cond", "remat2", "scan", "while"}
 _LEAST_GAIN = 400  # at a point, for one more kernel to compile
 _MOST_WAYS = 15  # beyond which XLA stores a value itself
 
@@ -106,9 +107,7 @@ def _in_bodies(calls: float, equation: Any) -> Any:
         new = computed_once(body, calls * rounds(equation))
         return body if new is body else as_one_call(functools.partial(evaluate, new), body.invars)  # without constants
 
-    return (
-        with_bodies(equation, changed) if equation.primitive.name in ("cond", "remat2", "scan", "while") else equation
-    )
+    return with_bodies(equation, changed) if equation.primitive.name in _WITH_BODIES else equation
 
 
 def computed_once(jaxpr: Any, calls: float = 1) -> Any:
