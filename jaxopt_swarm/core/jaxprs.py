@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -75,6 +76,11 @@ def nested(jaxpr: Any, closed: Callable[[Any], bool] | None = None) -> Iterator[
     for equation in itertools.filterfalse(closed, jaxpr.eqns) if closed else jaxpr.eqns:
         for inner in core.jaxprs_in_params(equation.params):
             yield from nested(inner, closed)
+
+
+def calls_in(jaxpr: Any, closed: Callable[[Any], bool] | None = None) -> Counter[str]:
+    """How often each primitive stands among its `nested` equations."""
+    return Counter(equation.primitive.name for equation in nested(jaxpr, closed))
 
 
 def with_equations(jaxpr: Any, change: Callable[[Any], Any]) -> Any:

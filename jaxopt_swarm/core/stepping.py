@@ -1,7 +1,6 @@
 """How an algorithm's `init` and `step` are called."""
 
 import functools
-from collections import Counter
 from typing import Any
 
 from jax import Array
@@ -9,7 +8,7 @@ from jax import Array
 from . import rewrites
 from .algorithm import Algorithm
 from .context import Context
-from .jaxprs import edited, is_sealed, nested
+from .jaxprs import calls_in, edited, is_sealed
 from .random import with_usable_key
 from .rewrites.shared import computed_once
 
@@ -24,7 +23,7 @@ def _called(algorithm: Algorithm, method: str, key: Array, *arguments: Any) -> t
 
 
 def _in_forms(jaxpr: Any) -> Any:
-    calls = Counter(equation.primitive.name for equation in nested(jaxpr, is_sealed))
+    calls = calls_in(jaxpr, is_sealed)
     jaxpr = computed_once(jaxpr, 1 / _POINTS)
     for forms in (rewrites.AT_A_POINT, rewrites.ON_A_CPU, rewrites.IN_A_BATCH):
         jaxpr = rewrites.rewrite(jaxpr, forms, calls, is_sealed)

@@ -18,7 +18,7 @@ from .content import content
 from .footprint import MARK, Footprint, measure
 from .hoisting import LEAST_WORK, split
 from .indices import check_indices
-from .jaxprs import copied_constants, evaluate, nested, opened
+from .jaxprs import calls_in, copied_constants, evaluate, opened
 from .rewrites.shared import computed_once
 from .rolling import rolled
 
@@ -45,7 +45,7 @@ class _Versions:
 
     @functools.cached_property
     def calls(self) -> Counter[str]:
-        return Counter(equation.primitive.name for equation in nested(self.rolled))
+        return calls_in(self.rolled)
 
     @functools.cached_property
     def entries(self) -> int:

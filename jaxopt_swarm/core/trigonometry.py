@@ -1,6 +1,9 @@
 """Sine and cosine of whole turns. On a CPU XLA's own are slower."""
 
+import functools
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,13 +14,15 @@ from .backend import materialize
 _SERIES = [(-1) ** k * (2 * math.pi) ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11)]
 
 
+def horner(coefficients: Iterable[Any], t: Array) -> Array:
+    """The polynomial with these coefficients, from the highest power down."""
+    return functools.reduce(lambda total, coefficient: total * t + coefficient, coefficients)
+
+
 def sin_quarter(r: Array) -> Array:
     """sin(2 pi r) within a quarter turn of 0."""
     series = _SERIES if r.dtype.itemsize == 8 else _SERIES[:7]
-    square, total = r * r, series[-1]
-    for coefficient in series[-2::-1]:
-        total = total * square + coefficient  # type: ignore[assignment]
-    return r * total
+    return r * horner(reversed(series), r * r)
 
 
 def _fraction(turns: Array) -> Array:

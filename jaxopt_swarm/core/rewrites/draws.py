@@ -1,6 +1,5 @@
 """The random numbers of a noisy objective."""
 
-import functools
 import itertools
 import math
 from collections import Counter
@@ -14,6 +13,7 @@ from jax.extend.core.primitives import random_bits_p, random_gamma_p
 from ..backend import LANES, materialize
 from ..random import as_threefry
 from ..splitmix import abstract_key
+from ..trigonometry import horner
 from . import rows
 
 # Wichura's algorithm AS 241 (Applied Statistics, 1988) for the normal quantile: a ratio of two polynomials, whose
@@ -49,10 +49,7 @@ def inverse_erf(x: Array) -> Array:
         return jnp.where(central, centre, jnp.where(near, tail, far))
 
     t = of_region(0.180625 - x * x / 4, depth - 1.6, depth - 5)
-    top, bottom = (
-        functools.reduce(lambda total, term: total * t + term, itertools.starmap(of_region, table))
-        for table in (_NUMERATOR, _DENOMINATOR)
-    )
+    top, bottom = (horner(itertools.starmap(of_region, table), t) for table in (_NUMERATOR, _DENOMINATOR))
     factor = jnp.where(central, x / 2, lax.sign(x)) / math.sqrt(2)
     return jnp.where(abs(x) == 1, lax.sign(x) * np.inf, factor * top / bottom)
 

@@ -1,4 +1,4 @@
-"""Running sums, products and extremes in one pass. XLA takes some sixteen operations for each entry."""
+"""Running sums, products and extremes in one pass. XLA's own take several times as long."""
 
 from collections import Counter
 from collections.abc import Callable

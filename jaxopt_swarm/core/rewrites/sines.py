@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..backend import LANES, filled, materialize
+from ..trigonometry import horner
 
 _REACH = 2.0**40  # up to here the quarter turns fit two numbers of 20 bits, whose products with 33 bits are exact
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755")
@@ -35,12 +36,11 @@ def series(x: Array, quarters: int) -> Array:
     n, r = _reduced(x)
     quadrant = lax.bitcast_convert_type(n + (1.5 * 2**52 + quarters), np.int64)  # in the sum's last bits
     even, square = quadrant & 1 == 0, r * r
-    total, *lower = (
+    coefficients = [
         jnp.where(even, (-1) ** k / math.factorial(2 * k + 1), (-1) ** k / math.factorial(2 * k))
         for k in range(8, 0, -1)
-    )
-    for coefficient in lower:
-        total = total * square + coefficient
+    ]
+    total = horner(coefficients, square)
     first = jnp.where(even, r, 1)
     value = first + first * square * total
     value = jnp.where(quadrant & 2 == 0, value, -value)
