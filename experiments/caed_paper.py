@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import jaxopt_swarm as js
-from jaxopt_swarm.cli import use_compilation_cache
+from jaxopt_swarm.cli import set_up_process
 
 from .common import HERE, Page, parser, published
 
@@ -129,7 +129,7 @@ def main() -> None:
     )
     arguments.add_argument("--table2", action="store_true", help="stop after Table 2")
     options, started = arguments.parse_args(), time.perf_counter()
-    use_compilation_cache()
+    set_up_process()
     study, page = (
         js.Study.from_file(HERE / "caed.toml"),
         Page(options.out / ("stated" if options.stated else "as_run")),

@@ -13,7 +13,7 @@ from .commands import app
 _CACHE_BYTES = 2**30
 
 
-def use_compilation_cache() -> None:
+def _use_compilation_cache() -> None:
     """Keep compiled programs in the user's own cache folder, unless JAX has been told of another."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("jaxopt-swarm")
@@ -26,9 +26,15 @@ def use_compilation_cache() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-def main() -> None:
+def set_up_process() -> None:
+    """Settings that are global, and so are for a program's entry point and not for a library."""
     gc.freeze()  # tracing allocates a lot, and each collection would walk all of JAX again
-    use_compilation_cache()
+    sys.setswitchinterval(5e-4)  # between its slices, a running cell waits for the threads that trace the next ones
+    _use_compilation_cache()
+
+
+def main() -> None:
+    set_up_process()
     try:
         app(prog_name="jaxopt-swarm")
     except Exception as error:

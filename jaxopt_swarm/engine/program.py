@@ -17,6 +17,7 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
 from ..core.blocks import block_size
+from ..core.context import Limits
 from ..core.tracing import CACHED_PROGRAMS
 from .lockstep import BURST
 from .packing import Packing
@@ -57,6 +58,14 @@ class Program:
     width: int
     slots: int  # the most chunks that one call can finish
     quota: int = 256  # the work in a slice; learnt from the clock, and without effect on results
+    step_evals: float = 0  # the evaluations of a step, on average; learnt likewise, from the last run
+
+    def runs_in_a_slice(self, limits: Limits) -> float:
+        """About how many, one after another, if each goes on until a limit."""
+        evals, steps = int(limits.max_evals), int(limits.max_iters)
+        if self.step_evals:
+            evals, steps = min(evals, steps * self.step_evals), min(steps, evals / self.step_evals)
+        return self.quota / (evals + steps)
 
     def desk(self) -> Desk:
         try:

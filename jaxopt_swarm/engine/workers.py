@@ -50,7 +50,7 @@ class Work:
         self._count = min(share, chunks - self._first)
         self._unclaimed = self._ranges(self._first, self._first + self._count)
         self.threads = max(1, min(threads, self._count))
-        self._sliceful = program.quota / (int(self.limits.max_evals) + int(self.limits.max_iters))  # chunks, at least
+        self._sliceful = program.runs_in_a_slice(limits)  # chunks
         self._columns = [np.zeros((share * program.width, *leaf.shape), leaf.dtype) for leaf in program.packing.leaves]
         self._lock, self._halt = threading.Lock(), False
         self._shifts = [threading.Lock() for _ in range(self.threads)]  # each is held while its thread works
@@ -83,6 +83,8 @@ class Work:
                 pass
         for task in tasks:
             task.result()
+        rows = self.rows()
+        self.program.step_evals = int(rows.nfev[0]) / max(int(rows.nit[0]), 1)
         return error or (self.box.error if self.box is not None else None)
 
     def _watch(self, tasks: list[concurrent.futures.Future], progress: bool | None) -> None:
