@@ -47,7 +47,7 @@ def derivatives(jaxpr: Any, example: tuple[Any, ...]) -> Iterator[tuple[bool, An
         mode = jax.jacfwd if forward else jax.jacrev
         try:
             derivative = jax.make_jaxpr(mode(functools.partial(evaluate, jaxpr), argnums=1))(*example)
-        except TypeError, ValueError, NotImplementedError:  # a callback, or a loop in reverse mode
+        except Exception:  # a callback, a loop in reverse mode, or a rule that refuses, with an error of its choice
             continue
         yield forward, derivative
 

@@ -14,11 +14,12 @@ import jax
 
 from . import jacobians, rewrites
 from .constants import lift
-from .content import content
+from .content import WITH_RULES, content
 from .footprint import MARK, Footprint, measure
 from .hoisting import LEAST_WORK, split
 from .indices import check_indices
 from .jaxprs import calls_in, copied_constants, evaluate, opened
+from .likeness import Known
 from .rewrites.shared import computed_once
 from .rolling import rolled
 
@@ -73,9 +74,10 @@ class Traced:
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
         self.primitives: Counter[str] = Counter()
         self.content = content(jaxpr, self.primitives)
-        if {"custom_jvp_call", "custom_vjp_call"} & self.primitives.keys():
-            found = next(jacobians.derivatives(jaxpr, self._example), None)
-            self.content = (self.content, content(found[1], Counter())) if found else self.content
+        rules = {"custom_jvp_call", "custom_vjp_call", WITH_RULES} & self.primitives.keys()
+        if rules and (found := next(jacobians.derivatives(jaxpr, self._example), None)):
+            both = self.content, content(found[1], Counter())
+            self.content = Known(self.content, both) if rules == {WITH_RULES} else both  # as studies have stored it
         self._hash = hash(self.content)
 
     def __hash__(self) -> int:
