@@ -29,3 +29,8 @@ __all__ = ["ALGORITHMS", "Polish", "Repair", "get"]
 def get(name: str, **settings: object) -> Algorithm:
     """A built-in algorithm by its name, in any letter case."""
     return ALGORITHMS[checks.lookup("algorithm", name, ALGORITHMS)](**settings)
+
+
+def may_differentiate(algorithm: Algorithm) -> bool:
+    """`Auto` and the wrappers do, and a user's algorithm might."""
+    return type(algorithm) is Auto or type(algorithm) not in ALGORITHMS.values()

@@ -88,6 +88,12 @@ class Model:
         moved, args = (jax.tree.leaves(self.args), None) if capture_args else ([], self.args)
         return dataclasses.replace(self, function=function, captured=[*numbers, *self.captured, *moved], args=args)
 
+    def for_values(self) -> Model:
+        """For a search that takes no derivatives. The multipliers of constraints would still need them."""
+        if self.function is None or self.constraints:
+            return self
+        return dataclasses.replace(self, function=self.function.for_values())
+
     def hoisted(self) -> Model:
         """With the work that needs only the captured arrays done now."""
         if self.function is None or not (parts := self.function.parts()):
@@ -99,6 +105,10 @@ class Model:
         """At one point."""
         assert self.function is not None
         return Values(*self.function(self.captured, x, self.args, key))
+
+    def _at_rows(self, x: Array, keys: Array | None) -> Values:
+        assert self.function is not None
+        return Values(*self.function.batch(self.captured, x, self.args, keys))
 
     def unknown(self) -> Values:
         """Of a point that was not evaluated."""
@@ -135,7 +145,7 @@ class Model:
             f, g, h = jnp.split(rows, [1, 1 + self.signature.g.size], 1)
             return Values(self.signature.sign * f[:, 0], g, h), done, failed
         keys = None if key is None else jax.random.split(key, len(x))
-        evaluate = functools.partial(self.function.over_rows, self.guarded_values if guarded else self.values)
+        evaluate = functools.partial(self.function.over_rows, self.guarded_values) if guarded else self._at_rows
         skip = self.unknown() if padded and not guarded else None  # a derivative would multiply its NaN
         values = in_blocks(evaluate, (x, keys), self.function.footprint, wanted, skip)
         return Values(*(lax.optimization_barrier(part) if part.size else part for part in values)), wanted, None

@@ -7,7 +7,7 @@ changed captured value cannot give a stale answer, and no cache keeps the functi
 import copy
 import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -27,6 +27,9 @@ CACHED_PROGRAMS = 128
 _COSTLY = 20_000  # entries of arrays at a point, which take a few microseconds
 _CHEAP = 4_000  # under a microsecond
 _SEARCH = 60  # the entries that a search handles for each coordinate of a point
+_LONG = 400  # operations, which take as long to compile as a search
+_RULES = {"custom_jvp_call", "custom_vjp_call", WITH_RULES}
+_BY_POINT = {"debug_callback", "debug_print", "io_callback"}  # `vmap` may write these out for each point
 
 
 def _in_full_precision(jaxpr: Any) -> Any:
@@ -68,19 +71,25 @@ class Traced:
     def __init__(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> None:
         self._jaxpr, self.is_general = jaxpr, False
         self._versions = _Versions(jaxpr)  # twins share them, so that JAX batches their parts once for all algorithms
-        self.on_cpu = False
+        self.on_cpu = self._values_only = False
         # Equations that were traced on one mesh of devices run on no other.
         self._meshes = jax.sharding.get_abstract_mesh(), *(var.aval.sharding.mesh for var in jaxpr.invars)
         self._example = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), (captured, *example))
         self.primitives: Counter[str] = Counter()
-        self.content = content(jaxpr, self.primitives)
-        rules = {"custom_jvp_call", "custom_vjp_call", WITH_RULES} & self.primitives.keys()
-        if rules and (found := next(jacobians.derivatives(jaxpr, self._example), None)):
-            both = self.content, content(found[1], Counter())
-            self.content = Known(self.content, both) if rules == {WITH_RULES} else both  # as studies have stored it
-        self._hash = hash(self.content)
+        self._values = content(jaxpr, self.primitives)
+        self._hash = hash(self._values)
+        self._rules = _RULES & self.primitives.keys()  # that tell it from another function with the same values
+
+    @functools.cached_property
+    def content(self) -> Hashable:
+        """Its values, and the effect of its own derivative rules, which can take seconds to trace."""
+        if not self._rules or not (found := next(jacobians.derivatives(self._jaxpr, self._example), None)):
+            return self._values
+        both = self._values, content(found[1], Counter())
+        return Known(self._values, both) if self._rules == {WITH_RULES} else both  # as studies have stored it
 
     def __hash__(self) -> int:
+        self.content  # noqa: B018  # taken before a cache keeps the function, as what a rule captures may change
         return self._hash
 
     def __eq__(self, other: object) -> bool:
@@ -88,7 +97,19 @@ class Traced:
 
     def _identity(self) -> tuple[Any, ...]:
         """The content does not say which input is x."""
-        return self.on_cpu, self._meshes, len(self._example[0]), self.content
+        return self.on_cpu, self._values_only, self._meshes, len(self._example[0]), self.content
+
+    def for_values(self) -> Traced:
+        """For a search that takes no derivatives: equal to any function with its values, whatever their rules."""
+        if not self._rules:
+            return self
+        twin = copy.copy(self)
+        twin.content, twin._values_only = self._values, True
+        return twin
+
+    def _made_into(self, jaxpr: Any, captured: list[Any], example: tuple[Any, ...]) -> Traced:
+        made = Traced(jaxpr, captured, example)
+        return made.for_values() if self._values_only else made
 
     def __call__(self, captured: list[Any], *arguments: Any) -> list[jax.Array]:
         jaxpr = self._versions.for_cpu if self.on_cpu else self._versions.plain
@@ -106,7 +127,7 @@ class Traced:
         inputs = list(jaxpr.invars)
         inputs.insert(len(captured) + len(moved), inputs.pop(len(captured)))  # x goes behind them
         jaxpr = jaxpr.replace(invars=inputs)
-        general = Traced(jaxpr, captured + moved, (x, None if capture_args else args, key))
+        general = self._made_into(jaxpr, captured + moved, (x, None if capture_args else args, key))
         general._versions.rolled, general.is_general = jaxpr, capture_args  # it is rolled already
         return general, numbers
 
@@ -118,7 +139,7 @@ class Traced:
             return None
         earlier, later = parts
         once = jax.jit(functools.partial(evaluate, _in_full_precision(earlier)))
-        return once, Traced(later, earlier.out_avals, tuple(example))
+        return once, self._made_into(later, earlier.out_avals, tuple(example))
 
     def for_cpu(self) -> Traced:
         """In the forms that a CPU computes fastest."""
@@ -132,6 +153,19 @@ class Traced:
             return jax.vmap(at)(*rows)
         return self._rewritten(jax.vmap(self._rewritten(at, rewrites.BEFORE_A_BATCH)), rewrites.IN_A_BATCH)(*rows)
 
+    def batch(self, captured: list[Any], x: jax.Array, args: Any, keys: jax.Array | None) -> list[jax.Array]:
+        """At each row of `x`, with its own key."""
+        large = self.on_cpu and self._versions.entries >= _COSTLY and self._versions.calls.total() >= _LONG
+        return (self._shared_batch if large else self._batch)(captured, x, args, keys)
+
+    def _batch(self, captured: list[Any], x: jax.Array, args: Any, keys: jax.Array | None) -> list[jax.Array]:
+        return self.over_rows(lambda x, key: self(captured, x, args, key), x, keys)
+
+    @functools.cached_property
+    def _shared_batch(self) -> Callable[..., list[jax.Array]]:
+        """XLA compiles this call's kernels once for all places that make it, but a loop around it is not one kernel."""
+        return jax.jit(self._batch, inline=jax.Inline.XLA_LATE)
+
     def _rewritten[T](self, function: Callable[..., T], forms: list[rewrites.Form]) -> Callable[..., T]:
         applies = any(form.primitive in self.primitives for form in forms)
         return rewrites.in_forms(function, forms, self._versions.calls) if applies else function
@@ -143,10 +177,10 @@ class Traced:
 
     @functools.cached_property
     def footprint(self) -> Footprint:
-        """All zeros if the function is cheap, or calls back to Python and so cannot be measured."""
+        """All zeros if the function is cheap, or cannot be measured."""
         least = _COSTLY + _SEARCH * self._example[1].size  # of which the point's own copies are a small part
         alone = self._versions.entries  # an upper bound, which spares most functions the trace below
-        if alone < least or any("callback" in name for name in self.primitives):
+        if alone < least or _BY_POINT & self.primitives.keys():
             return Footprint()
         captured, x, args, key = self._example
         x, key = jax.tree.map(lambda a: jax.ShapeDtypeStruct((MARK, *a.shape), a.dtype), (x, key))

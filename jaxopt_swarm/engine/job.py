@@ -93,6 +93,7 @@ def prepare(
     algorithm: Any = None,
     model: Model | None = None,
     swept_args: bool = False,
+    differentiated: bool = False,
     *,
     max_evals: int | None = None,
     max_iters: int | None = None,
@@ -103,7 +104,10 @@ def prepare(
     populations: bool = False,
     dtype: Any = None,
 ) -> tuple[Job, BlackBox | None]:
-    """`model` is for a caller that has traced the problem already. Work on `args` is done now, unless swept."""
+    """`model` is for a caller that has traced the problem already. Work on `args` is done now, unless swept.
+
+    `differentiated` says that the result may be, whether or not the search takes derivatives.
+    """
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a js.Problem, got {problem!r}. Use js.Problem(f, bounds) or js.problems.get.")
     ranking = FeasibleFirst() if constraints is None else constraints
@@ -117,6 +121,7 @@ def prepare(
     history = checks.whole("history", history, int(checks.flag("populations", populations)), MAX_HISTORY)
     algorithm, dtype = as_algorithm(algorithm), checks.float_type(dtype)
     model, box = problem.model(dtype) if model is None else (model, None)
+    model = model if differentiated or algorithms.may_differentiate(algorithm) else model.for_values()
     limits = _limits(model, max_evals, max_iters, target)
     algorithm = algorithm.sized(model, int(limits.max_evals))
     if limits.max_evals < algorithm.first_evaluations:

@@ -50,7 +50,7 @@ def _done(job: Job, carry: loop.Carry, key: Array) -> Array:
 
 def _job(problem: Problem, algorithm: Any, options: dict[str, Any]) -> Job:
     check_options(options)
-    job, box = prepare(problem, algorithm, **options)
+    job, box = prepare(problem, algorithm, differentiated=True, **options)
     return dataclasses.replace(job, model=dataclasses.replace(job.model, keep_alive=box))
 
 
