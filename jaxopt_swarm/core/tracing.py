@@ -18,8 +18,9 @@ from .content import WITH_RULES, content
 from .footprint import MARK, Footprint, measure
 from .hoisting import LEAST_WORK, split
 from .indices import check_indices
-from .jaxprs import calls_in, copied_constants, evaluate, opened
+from .jaxprs import calls_in, copied_constants, evaluate, nested, opened
 from .likeness import Known
+from .rewrites.products import is_of_matrices
 from .rewrites.shared import computed_once
 from .rolling import rolled
 
@@ -174,6 +175,11 @@ class Traced:
     def cheap(self) -> bool:
         """At a point, with the search's own arithmetic."""
         return self._versions.entries + _SEARCH * self._example[1].size < _CHEAP
+
+    @property
+    def multiplies_matrices(self) -> bool:
+        """As a network does. A batch then has a stack of products, which only XLA's library takes in one call."""
+        return "dot_general" in self.primitives and any(map(is_of_matrices, nested(self._versions.for_cpu)))
 
     @functools.cached_property
     def footprint(self) -> Footprint:

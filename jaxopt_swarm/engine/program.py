@@ -16,6 +16,7 @@ import psutil
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding, make_single_device_sharding
 
+from ..core import rewrites
 from ..core.blocks import block_size
 from ..core.context import Limits
 from ..core.tracing import CACHED_PROGRAMS
@@ -80,6 +81,8 @@ class Plan:
     def __init__(self, inputs: Inputs, swept: tuple[int, ...]) -> None:
         self.runs = Runs(inputs, swept)
         self._state_bytes, self._row_bytes = nbytes(self.runs.carry), nbytes(self.runs.row)
+        function = inputs.job.model.function
+        self._library = function is not None and function.on_cpu and function.multiplies_matrices
         self._programs: dict[Any, Program] = {}
         self._compiling = threading.Lock()
 
@@ -149,6 +152,8 @@ class Plan:
             desk = self.runs.slice(width, BURST if brief else 1, tree.unflatten(inputs)._replace(seed=seed), desk)
             return jax.tree.map(lambda a: lax.expand_dims(a, [0]), desk._replace(carry=jax.tree.leaves(desk.carry)))
 
+        if self._library:
+            on_device = rewrites.in_forms(on_device, rewrites.WITHOUT_OPTIONS, collections.Counter())
         whole, split = _shardings(devices)
         if len(devices) > 1:
             specs = whole.spec, whole.spec, split.spec
@@ -157,7 +162,7 @@ class Plan:
         return jitted.lower(inputs, self.runs.inputs.seed, self._desk(width, len(devices)))
 
     def _compile(self, width: int, devices: list[Any]) -> Program:
-        compiled = self.lower(width, devices).compile(compiler_options(devices[0].platform))
+        compiled = self.lower(width, devices).compile(compiler_options(devices[0].platform, self._library))
         desk, (whole, split) = self._desk(width, len(devices)), _shardings(devices)
         new_desk = _zeros_maker(desk, split, on_host=devices[0].platform == "cpu")
         idle, slots = collections.deque[Desk](maxlen=_IDLE_BYTES // nbytes(desk)), self._slots(width)

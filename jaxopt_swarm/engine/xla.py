@@ -14,15 +14,18 @@ from ..core.tracing import CACHED_PROGRAMS
 from .meshes import meshes
 
 
-def compiler_options(platform: str) -> dict[str, Any]:
-    """Options for one program; nothing global is set. XLA ignores the name of a pass that it lacks."""
+def compiler_options(platform: str, library: bool = False) -> dict[str, Any]:
+    """Options for one program; nothing global is set. XLA ignores the name of a pass that it lacks.
+
+    `library` lets XLA hand products to its library, for a program whose sums are `WITHOUT_OPTIONS`.
+    """
     if platform != "cpu":
         return {}
     return {
         "xla_backend_optimization_level": 1,  # vectorises as well as 3, compiles faster
         "xla_cpu_prefer_vector_width": 512,  # where the processor has such vectors
         # These two turn sums into library calls or scalar windows, at up to twice the time of a step.
-        "xla_disable_hlo_passes": "dot-library-rewriter,tree_reduction_rewriter",
+        "xla_disable_hlo_passes": "tree_reduction_rewriter" + ",dot-library-rewriter" * (not library),
     }
 
 

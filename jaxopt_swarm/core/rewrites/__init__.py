@@ -38,7 +38,7 @@ class Form(NamedTuple):
 # These hold at one point, and are then batched or differentiated.
 AT_A_POINT = [
     Form("dot_general", products.sums_pay, products.as_sums, _REAL + _COMPLEX),
-    Form("conv_general_dilated", convolutions.pays, convolutions.as_shifts),
+    Form("conv_general_dilated", convolutions.shifts_pay, convolutions.as_shifts),
     Form("reduce_sum", sums.is_short, sums.folded_sum),
     Form("reduce_prod", sums.is_short, sums.folded_product),
 ]
@@ -51,6 +51,7 @@ BEFORE_A_BATCH = [
 # there are many.
 IN_A_BATCH = [
     Form("dot_general", products.table_pays, products.as_table),
+    Form("conv_general_dilated", convolutions.patches_pay, convolutions.as_patches),
     Form("sin", sines.pays, sines.sin),
     Form("cos", sines.pays, sines.cos),
     Form("asin", elementary.fills_a_vector, elementary.asin),

@@ -58,3 +58,7 @@ def table_pays(equation: Any, calls: Counter[str]) -> bool:
     shared = equation.params["dimension_numbers"][1][0]
     small = all(atom.aval.size <= _MOST_ENTRIES for atom in equation.invars) and 0 < _terms(equation) < LIBRARY_SIZE**3
     return _has_one_dtype(equation) and not shared and small and calls["dot_general"] <= 4
+
+
+def is_of_matrices(equation: Any) -> bool:
+    return equation.primitive.name == "dot_general" and min(atom.aval.ndim for atom in equation.invars) > 1
