@@ -46,13 +46,55 @@ def test_each_point_keeps_its_own_noise():
 
 
 def plan(problem, population):
-    job = prepare(problem, js.DE(population))[0]
+    job = prepare(problem, js.DE(population))[0].for_device()
     return program.plan(slices.Inputs(job, *np.int32([1, 1]), seed_words(0)))
 
 
 def test_memory_does_not_grow_with_the_population():
     compiled = plan(fit(100_000), 1000).program(1, jax.devices()[:1]).call
     assert compiled.memory_analysis().temp_size_in_bytes < 100 * (100_000 * 3 * 8)
+
+
+def test_a_networks_products_go_to_the_library_and_its_sums_do_not():
+    inputs = np.random.default_rng(0).normal(size=(200, 12))
+
+    def network(x, xp=jnp):
+        return xp.sum(xp.tanh(xp.tanh(inputs @ x.reshape(2, 12, 12)[0]) @ x.reshape(2, 12, 12)[1]) ** 2)
+
+    problem = js.Problem(network, [(-1, 1)] * 288)
+    best = js.minimize(problem, js.DE(30), max_evals=90).best
+    assert best.fun == pytest.approx(network(best.x, np), rel=1e-12)
+    text = plan(problem, 30).program(1, jax.devices()[:1]).call.as_text()
+    calls = [line for line in text.splitlines() if "__ynn" in line]
+    assert calls and all("dot_general" in line for line in calls)
+
+
+def test_a_long_function_is_lowered_once_for_all_its_calls():
+    def layers(x, xp=jnp):
+        u = x[0] * np.linspace(0, 1, 100)
+        for kind in np.random.default_rng(0).integers(4, size=210):  # in no order that could be rolled up
+            u = [xp.tanh, xp.negative, xp.square, xp.flip][kind](u) + x[1]
+            u = u / (1 + abs(u)) if kind == 2 else u
+        return u.sum()
+
+    problem = js.Problem(layers, [(-1, 1)] * 2)
+    text, job = plan(problem, 4).lower(1, jax.devices()[:1]).as_text(), prepare(problem, "de")[0].for_device()
+    assert (text.count("func.func private @_batch"), text.count('inlineable = "xla_late"')) == (1, 2)
+    x = np.random.default_rng(1).uniform(-1, 1, (4, 2))
+    values = jax.jit(lambda: job.model.batch(x, np.ones(4, bool), None, False, False)[0].f)()
+    np.testing.assert_allclose(values, [layers(point, np) for point in x], rtol=1e-9)
+
+
+def test_a_callback_does_not_keep_a_costly_function_from_blocks():
+    def checked(x, data):
+        return misfit(x, data) + jax.pure_callback(np.zeros_like, x[0], x[0], vmap_method="expand_dims")
+
+    def printing(x, data):
+        jax.debug.print("{}", x)  # `vmap` writes it out for each point, and measuring takes 10,007
+        return misfit(x, data)
+
+    costs = [fit(30_000).replace(objective=f).model(FLOAT)[0].function.footprint for f in (misfit, checked, printing)]
+    assert costs[1].largest == costs[0].largest > costs[2].largest
 
 
 def test_a_gpus_chunks_leave_room_for_the_functions_arrays(monkeypatch):

@@ -16,6 +16,7 @@ import jaxopt_swarm as js
 from jaxopt_swarm.engine import batch, workers
 from jaxopt_swarm.engine.contract import compilations
 from jaxopt_swarm.engine.family import share
+from jaxopt_swarm.engine.job import prepare
 
 BOX = [(-5, 5)] * 3
 SPHERE = js.Problem(lambda x: jnp.sum((x - 1) ** 2), BOX)
@@ -332,3 +333,12 @@ def test_every_public_signature_can_be_inspected():
     public = [getattr(js, name) for name in js.__all__]
     methods = [member for kind in public if isinstance(kind, type) for member in vars(kind).values()]
     assert len([inspect.signature(thing) for thing in public + methods if inspect.isfunction(thing)]) > 100
+
+
+def test_a_budget_in_steps_is_sliced_like_one_in_evaluations():
+    shares = []
+    for budget in ({"max_iters": 99}, {"max_evals": 3000}):
+        runs = batch.Batch(prepare(js.problems.get("f16"), "pso", **budget)[0], None, 1, None)
+        runs.solve(0, False)
+        shares.append(runs.program.runs_in_a_slice(runs.limits) / runs.program.quota)
+    assert shares == pytest.approx([1 / 3099] * 2)

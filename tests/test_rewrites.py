@@ -268,6 +268,25 @@ def test_images_and_kernels_that_both_vary(channels, padding):
     assert "feature_group_count = 5" not in text
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_many_channels_with_any_layout_stride_and_padding(seed, monkeypatch):
+    monkeypatch.setattr(rewrites.convolutions, "_PATCH_ENTRIES", 100)  # so that there are several blocks
+    generator, axes = np.random.default_rng(seed), "HWD"[: 1 + seed % 3]
+    layouts = ["".join(generator.permutation(list(own + axes))) for own in ("NC", "OI", "NC")]
+    strides, spread = generator.integers(1, 3, (2, len(axes))).tolist()
+    padding = generator.integers(-1, 3, (len(axes), 2)).tolist()
+    sizes = {"N": 3, "C": 2, "H": 23, "W": 7, "D": 5}, {"O": 3, "I": 2, "H": 3, "W": 1, "D": 2}
+    signal, kernel = (generator.normal(size=(4, *map(s.get, at))) for s, at in zip(sizes, layouts, strict=False))
+
+    def layer(a, b):
+        a, b = [(a, b), (signal[0], b), (a, kernel[0])][seed // 4]
+        return lax.conv_general_dilated(a, b, strides, padding, spread, dimension_numbers=layouts)
+
+    batch, text = in_a_batch(layer, signal, kernel)
+    np.testing.assert_allclose(batch(signal, kernel)[0], jax.vmap(layer)(signal, kernel), atol=1e-12)
+    assert "hlo.convolution" not in text
+
+
 def test_an_open_loop_that_fills_a_buffer_takes_points_in_turn():
     def halvings(x):
         def record(state):

@@ -322,3 +322,12 @@ def test_a_design_written_in_loops_reaches_its_closed_form():
     best, total = js.minimize(problem, js.Polish(js.DE(10), share=0.9), max_evals=5000).best, (loads**0.25).sum()
     np.testing.assert_allclose(best.x, loads**0.25 * total ** (1 / 3), rtol=1e-5)
     assert (best.active, best.multipliers[0]) == (["g[0]"], pytest.approx(total ** (4 / 3) / 3, rel=1e-5))
+
+
+def test_a_long_function_with_a_token_stays_as_it_is():
+    def chained(x):
+        _, y = lax.optimization_barrier((lax.create_token(), x))
+        return sum(jnp.sin(y[i % 3] * i) for i in range(50))
+
+    best = js.minimize(js.Problem(chained, [(-1, 1)] * 3), js.DE(4), max_evals=4).best
+    assert best.fun == pytest.approx(sum(np.sin(best.x[i % 3] * i) for i in range(50)))

@@ -77,6 +77,26 @@ def tolerances(x: Array, key: Array) -> Array:
     return jnp.mean(abs(parts[:, :3].sum(1) - 3 * parts[:, 3]) > 0.5) + jnp.sum(0.01 / x)
 
 
+def classifier(x: Array) -> Array:
+    """Three convolutions, of which the second has a stride, on ten images."""
+    layer = jnp.asarray(_INPUTS.ravel()[:2880].reshape(10, 2, 12, 12))
+    for weights, stride in zip(jnp.split(x - 1, [108, 648]), (1, 2, 1), strict=True):
+        kernel = weights.reshape(-1, layer.shape[1], 3, 3)
+        layer = jax.nn.relu(lax.conv(layer, kernel, (stride, stride), "SAME"))
+    return -jnp.trace(jax.nn.log_softmax(layer.mean((2, 3))))
+
+
+def controller(x: Array) -> Array:
+    """A network with two hidden layers steers twelve damped systems for 50 steps."""
+    first, second, last = (weights.reshape(24, -1) for weights in jnp.split(x - 1, [96, 672]))
+
+    def step(state: Array, _: None) -> tuple[Array, Array]:
+        force = jax.nn.relu(jax.nn.relu(state @ first.T) @ second) @ last
+        return 0.9 * state + 0.1 * jnp.clip(force, -1, 1), jnp.sum(state**2)
+
+    return lax.scan(step, jnp.asarray(_INPUTS[:12]), length=50)[1].sum()
+
+
 OTHERS: dict[str, tuple[str, Callable[..., Array]]] = {
     "a sort of 800 errors": ("PSO", trimmed_squares),
     "the worst 10 of 800": ("PSO", worst_errors),
@@ -87,6 +107,8 @@ OTHERS: dict[str, tuple[str, Callable[..., Array]]] = {
     "counts in 400 bins": ("PSO", spectrum),
     "a running sum of 800": ("PSO", tank),
     "1,200 normal variates": ("PSO", tolerances),
+    "a convolutional network": ("PSO", classifier),
+    "a network in 12 episodes": ("PSO", controller),
     "a surrogate fitted inside": ("Auto", surrogate),
 }
 
@@ -98,7 +120,8 @@ def _problem(case: Case) -> js.Problem:
     if case.name not in OTHERS:
         return case.problem()
     objective = OTHERS[case.name][1]
-    return js.Problem(objective, [(0.1, 2)] * 4, noisy=objective is tolerances)
+    variables = {classifier: 1548, controller: 768}.get(objective, 4)
+    return js.Problem(objective, [(0.1, 2)] * variables, noisy=objective is tolerances)
 
 
 def _with_forms(name: str, case: Case) -> dict[str, float]:
@@ -109,6 +132,7 @@ def _as_written(name: str, case: Case) -> dict[str, float]:
     for table in (rewrites.AT_A_POINT, rewrites.BEFORE_A_BATCH, rewrites.IN_A_BATCH):
         table.clear()
     swap(tracing, "computed_once", lambda jaxpr: jaxpr)
+    swap(tracing, "is_of_matrices", lambda _: False)
     swap(tracing, "split", lambda *_: None)
     return _with_forms(name, case)
 

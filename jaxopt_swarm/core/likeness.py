@@ -44,7 +44,8 @@ def behaviour(thing: Any) -> Hashable:
         variables = [_held_by_jax(cell.cell_contents) if fixed else itself(cell) for cell in cells]
         return thing.__code__, itself(thing.__globals__), *variables, *map(behaviour, defaults)
     if _in_jax(type(thing).__module__) and dataclasses.is_dataclass(thing):
-        return type(thing), *(_held_by_jax(getattr(thing, field.name)) for field in dataclasses.fields(thing))
+        fields = (getattr(thing, field.name) for field in dataclasses.fields(thing))
+        return itself(type(thing)), *map(_held_by_jax, fields)
     if type(thing) in (bool, int, float, str):
         return repr(thing)
     by_value = isinstance(thing, Hashable) and (callable(thing) or isinstance(thing, jax.tree_util.PyTreeDef))

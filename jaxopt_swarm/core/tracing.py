@@ -177,9 +177,10 @@ class Traced:
         return self._versions.entries + _SEARCH * self._example[1].size < _CHEAP
 
     @property
-    def multiplies_matrices(self) -> bool:
-        """As a network does. A batch then has a stack of products, which only XLA's library takes in one call."""
-        return "dot_general" in self.primitives and any(map(is_of_matrices, nested(self._versions.for_cpu)))
+    def gains_from_library(self) -> bool:
+        """Only XLA's library takes a batch's stack of matrix products in one call. Its convolutions are slower."""
+        plain = self.on_cpu and "conv_general_dilated" not in self.primitives
+        return plain and any(map(is_of_matrices, nested(self._versions.for_cpu)))
 
     @functools.cached_property
     def footprint(self) -> Footprint:

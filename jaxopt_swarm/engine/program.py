@@ -63,7 +63,7 @@ class Program:
 
     def runs_in_a_slice(self, limits: Limits) -> float:
         """About how many, one after another, if each goes on until a limit."""
-        evals, steps = int(limits.max_evals), int(limits.max_iters)
+        evals, steps = float(limits.max_evals), float(limits.max_iters)
         if self.step_evals:
             evals, steps = min(evals, steps * self.step_evals), min(steps, evals / self.step_evals)
         return self.quota / (evals + steps)
@@ -82,7 +82,7 @@ class Plan:
         self.runs = Runs(inputs, swept)
         self._state_bytes, self._row_bytes = nbytes(self.runs.carry), nbytes(self.runs.row)
         function = inputs.job.model.function
-        self._library = function is not None and function.on_cpu and function.multiplies_matrices
+        self._library = function is not None and function.gains_from_library
         self._programs: dict[Any, Program] = {}
         self._compiling = threading.Lock()
 

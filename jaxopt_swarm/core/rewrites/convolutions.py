@@ -21,7 +21,7 @@ _TAPS_AT_ONCE = 32  # in one kernel
 _MOST_TAPS = 512  # to compile, in all of a function's convolutions
 _PATCH_ENTRIES = 2**16  # in a block
 _MOST_ENTRIES = 2**27  # of a signal, whose positions are 32-bit integers
-_WIDE = 256  # filters times channels, above which XLA's library wins
+_WIDE = 64  # filters times channels, above which XLA's library wins
 
 
 def as_shifts(signal: Array, kernel: Array, *, padding: Any, dimension_numbers: Any, **_: Any) -> Array:
@@ -84,6 +84,6 @@ def patches_pay(equation: Any, calls: Counter[str]) -> bool:
     (_, channel, *_), taps, _ = how["dimension_numbers"]
     filters, channels, *window = (kernel.aval.shape[axis] for axis in taps)
     plain = {how["feature_group_count"], how["batch_group_count"], *how["rhs_dilation"]} == {1} and window
-    sized = 0 < result.aval.size and 0 < signal.aval.size <= _MOST_ENTRIES // math.prod(how["lhs_dilation"])
+    sized = result.aval.size > 0 and 0 < signal.aval.size <= _MOST_ENTRIES // math.prod(how["lhs_dilation"])
     wide = signal.aval.dtype == np.float32 and channel == signal.aval.ndim - 1 and filters * channels > _WIDE
     return bool(plain and sized and result.aval.dtype == signal.aval.dtype and filters * channels >= 4 and not wide)

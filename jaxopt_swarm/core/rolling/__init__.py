@@ -23,6 +23,11 @@ def _length(jaxpr: Any) -> int:
     return sum(1 for _ in nested(jaxpr))
 
 
+def _has_only_arrays(jaxpr: Any) -> bool:
+    """A token, for one, has no entries to stack."""
+    return all(isinstance(var.aval, jax.core.ShapedArray) for equation in nested(jaxpr) for var in equation.outvars)
+
+
 def _count(steps: list[Any]) -> int:
     return sum(step.length for step in steps)
 
@@ -59,7 +64,7 @@ def rolled(jaxpr: Any) -> Any:
     def roll(jaxpr: Any) -> Any:
         if _length(jaxpr) <= _FEW:
             return jaxpr
-        outer = jaxpr if jaxpr.effects else _shortened(jaxpr)
+        outer = jaxpr if jaxpr.effects or not _has_only_arrays(jaxpr) else _shortened(jaxpr)
         return with_equations(outer, lambda equation: with_bodies(equation, roll_body))
 
     @functools.cache  # a jitted helper has the same body at each call
