@@ -72,7 +72,7 @@ def test_a_networks_products_go_to_the_library_and_its_sums_do_not():
 def test_a_long_function_is_lowered_once_for_all_its_calls():
     def layers(x, xp=jnp):
         u = x[0] * np.linspace(0, 1, 100)
-        for kind in np.random.default_rng(0).integers(4, size=210):  # in no order that could be rolled up
+        for kind in np.random.default_rng(0).integers(4, size=460):  # in no order that could be rolled up
             u = [xp.tanh, xp.negative, xp.square, xp.flip][kind](u) + x[1]
             u = u / (1 + abs(u)) if kind == 2 else u
         return u.sum()

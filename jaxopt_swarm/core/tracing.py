@@ -28,7 +28,7 @@ CACHED_PROGRAMS = 128
 _COSTLY = 20_000  # entries of arrays at a point, which take a few microseconds
 _CHEAP = 4_000  # under a microsecond
 _SEARCH = 60  # the entries that a search handles for each coordinate of a point
-_LONG = 400  # operations, which take as long to compile as a search
+_LONG = 1_000  # operations, which take longer to compile than a search
 _RULES = {"custom_jvp_call", "custom_vjp_call", WITH_RULES}
 _BY_POINT = {"debug_callback", "debug_print", "io_callback"}  # `vmap` may write these out for each point
 
