@@ -24,8 +24,8 @@ def compiler_options(platform: str, library: bool = False) -> dict[str, Any]:
     return {
         "xla_backend_optimization_level": 1,  # vectorises as well as 3, compiles faster
         "xla_cpu_prefer_vector_width": 512,  # where the processor has such vectors
-        # These two turn sums into library calls or scalar windows, at up to twice the time of a step.
-        "xla_disable_hlo_passes": "tree_reduction_rewriter" + ",dot-library-rewriter" * (not library),
+        # These two turn sums into scalar windows or library calls, at up to twice the time of a step.
+        "xla_disable_hlo_passes": "tree_reduction_rewriter" + ("" if library else ",dot-library-rewriter"),
     }
 
 
