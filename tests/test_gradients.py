@@ -184,17 +184,72 @@ def test_data_with_no_finite_slope_spoil_no_other_derivative(gradient):
     assert slope.fun == pytest.approx(-2 * (float(result.x[0]) + 1), rel=1e-6)  # x is stationary, or ignores a
 
 
+def unrolled(problem, algorithm, key=KEY, **options):
+    return js.run(problem, algorithm, key, max_iters=4, history=0, gradient="unroll", **options)
+
+
+def test_an_infinite_slope_at_a_bound_hides_no_other_slope():
+    def outcome(high):
+        result = unrolled(js.Problem(lambda x: 9 * jnp.sqrt(x[0]) + (x[1] - 1) ** 2, [(0, 4), (-3, high)]), js.PSO(8))
+        return result.fun, result.x
+
+    both = jax.jit(jax.value_and_grad(outcome, has_aux=True))
+    (_, x), slope = both(2.0)
+    assert x[0] == 0
+    assert slope == pytest.approx(float(both(2 + 1e-7)[0][0] - both(2 - 1e-7)[0][0]) / 2e-7, rel=1e-5)
+    assert abs(slope) > 1e-3
+
+
+def test_a_slope_of_nan_spoils_the_steps_derivative_only_if_the_result_depends_on_it():
+    def outcome(a, outside):
+        def objective(x):  # in reverse mode its slope is NaN where x < a
+            return jnp.where(x[0] > a, jnp.sqrt(x[0] - a), outside) + (x[0] - 3 * a) ** 2 / 99
+
+        result = unrolled(js.Problem(objective, [(-4, 4)]), js.DE(8))
+        return result.fun, result.x[0]
+
+    slope_at = jax.jit(jax.grad(outcome, has_aux=True))
+    for outside in (99.0, np.nan):
+        slope, x = slope_at(0.5, outside)
+        assert slope == pytest.approx(float(-0.5 / np.sqrt(x - 0.5) - 6 * (x - 1.5) / 99), rel=1e-10)
+    slope, x = slope_at(0.5, -1.0)
+    assert x < 0.5
+    assert np.isnan(slope)
+
+
+def test_points_without_values_spoil_no_derivative_of_a_search_that_weighs_its_gains():
+    def outcome(a):
+        problem = js.Problem(
+            lambda x: jnp.sqrt(x[0] + a) + (x[0] - 3 * a) ** 2 + x[1] ** 2,
+            [(-4, 4)] * 2,
+            lambda x: [jnp.sqrt(x[1] + a) - 1.5, x[0] * a - 1],
+        )
+        return unrolled(problem, js.SHADE(8), constraints=js.Penalty(3.0, 2)).fun
+
+    both = jax.jit(jax.value_and_grad(outcome))
+    assert both(0.7)[1] == pytest.approx(float(both(0.7 + 1e-7)[0] - both(0.7 - 1e-7)[0]) / 2e-7, rel=1e-5)
+
+
+def test_the_steps_derivative_copies_no_data_for_each_point():
+    data = np.ones((1000, 100))
+
+    def outcome(a, data):
+        return unrolled(js.Problem(lambda x: jnp.sum(jnp.tanh(data @ (x - a))), [(0, 1)] * 100), js.PSO(20)).fun
+
+    assert "20x1000x100x" not in jax.jit(jax.grad(outcome)).lower(1.0, data).as_text()
+
+
 def test_the_steps_are_differentiated_through_a_function_that_has_only_a_reverse_rule():
     square = jax.custom_vjp(lambda d: d * d)
     square.defvjp(lambda d: (d * d, d), lambda d, cotangent: (2 * d * cotangent,))
 
     def outcome(a):
-        problem = js.Problem(lambda x: square(x[0] - a), [(-3, 3)])
-        result = js.run(problem, js.DE(5), KEY, max_iters=2, history=0, gradient="unroll")
-        return result.fun, result.x[0]
+        problem = js.Problem(lambda x: square(x[0] - a) + jnp.sqrt(x[0] + a), [(-3, 3)])
+        runs = jax.vmap(lambda key: unrolled(problem, js.DE(8), key))(jax.random.split(KEY, 2))
+        return runs.fun.sum(), runs.x
 
     slope, x = jax.jit(jax.grad(outcome, has_aux=True))(1.0)
-    assert slope == pytest.approx(2 * (1 - float(x)), rel=1e-12)
+    assert slope == pytest.approx(float(np.sum(2 * (1 - x) + 0.5 / np.sqrt(x + 1))), rel=1e-12)
 
 
 def test_implicit_memory_does_not_grow_with_steps():

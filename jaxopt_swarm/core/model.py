@@ -1,19 +1,16 @@
 """A problem as a pytree: its traced function is static, and every number in it is a leaf."""
 
 import dataclasses
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.custom_derivatives import zero_from_primal
 
-from . import blackbox
+from . import blackbox, guard
 from .blocks import in_blocks
 from .jacobians import Method
-from .tangents import moving, restricted
 from .tracing import Traced
 from .variables import Names, Space
 
@@ -120,49 +117,28 @@ class Model:
         assert self.method is not None
         return self.method.jacobian(lambda x: self.values(x, key).stacked(), x)
 
-    def guarded_values(self, x: Array, key: Array | None) -> Values:
-        """`values`, passing no derivative through a point where it or its derivative is not finite.
+    def _guarded_at_rows(self, x: Array, keys: Array | None) -> Values:
+        def values(inputs: tuple[Array, Array | None, Model]) -> Values:
+            x, key, model = inputs
+            return model.values(x, key)
 
-        Masking the output is not enough: reverse mode multiplies the mask's zero by the NaN.
-        """
-        finite = _is_finite(self, x, key)
-
-        def masked(leaf: Array) -> Array:
-            differentiable = jnp.issubdtype(leaf.dtype, jnp.inexact)
-            return jnp.where(finite, leaf, lax.stop_gradient(leaf)) if differentiable else leaf
-
-        return jax.tree.map(masked, self).values(masked(x), key)
+        assert self.function is not None
+        own_reverse_rule = "custom_vjp_call" in self.function.primitives
+        return jax.vmap(lambda x, key: guard.guarded(values, (x, key, self), own_reverse_rule))(x, keys)
 
     def batch(
         self, x: Array, wanted: Array, key: Array | None, guarded: bool, padded: bool
     ) -> tuple[Values, Array, Array | None]:
         """The values at many points, which of them count, and whether a black box has failed.
 
-        `padded` says that many points may be unwanted.
+        `guarded` says that reverse mode will pass through, and `padded` that many points may be unwanted.
         """
         if self.function is None:
             rows, done, failed = blackbox.call(self.captured, x, wanted, 1 + self.constraints, self.keep_alive)
             f, g, h = jnp.split(rows, [1, 1 + self.signature.g.size], 1)
             return Values(self.signature.sign * f[:, 0], g, h), done, failed
         keys = None if key is None else jax.random.split(key, len(x))
-        evaluate = functools.partial(self.function.over_rows, self.guarded_values) if guarded else self._at_rows
+        evaluate = self._guarded_at_rows if guarded else self._at_rows
         skip = self.unknown() if padded and not guarded else None  # a derivative would multiply its NaN
         values = in_blocks(evaluate, (x, keys), self.function.footprint, wanted, skip)
         return Values(*(lax.optimization_barrier(part) if part.size else part for part in values)), wanted, None
-
-
-@jax.custom_jvp
-def _is_finite(model: Model, x: Array, key: Array | None) -> Array:
-    """It matters only to a derivative, whose rule knows which inputs to ask about."""
-    return jnp.isfinite(x).all()
-
-
-@functools.partial(_is_finite.defjvp, symbolic_zeros=True)
-def _is_finite_jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
-    def total(inputs: Any) -> Array:
-        f, g, h = Model.values(*inputs)
-        return f + jnp.where(g == -np.inf, 0, g).sum() + h.sum()  # a limit at infinity does no harm
-
-    at, start = restricted(total, lax.stop_gradient(primals), moving(tangents))
-    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.value_and_grad(at)(start))]).all()
-    return finite, zero_from_primal(finite, symbolic_zeros=True)
