@@ -93,7 +93,10 @@ def test_a_callback_does_not_keep_a_costly_function_from_blocks():
         jax.debug.print("{}", x)  # `vmap` writes it out for each point, and measuring takes 10,007
         return misfit(x, data)
 
-    costs = [fit(30_000).replace(objective=f).model(FLOAT)[0].function.footprint for f in (misfit, checked, printing)]
+    costs = [
+        fit(30_000).replace(objective=f).model(FLOAT)[0].function.versions.footprint
+        for f in (misfit, checked, printing)
+    ]
     assert costs[1].largest == costs[0].largest > costs[2].largest
 
 

@@ -119,4 +119,4 @@ def test_a_rule_that_refuses_leaves_differences():
     def _(x, change):
         raise RuntimeError("not differentiable")
 
-    assert traced(stubborn).method is None
+    assert traced(stubborn).versions.method is None

@@ -9,7 +9,7 @@ from jax import Array, lax
 from scipy.stats import gmean
 
 import jaxopt_swarm as js
-from jaxopt_swarm.core import rewrites, tracing
+from jaxopt_swarm.core import rewrites, tracing, versions
 
 from ..common import Page
 from . import ours
@@ -131,8 +131,8 @@ def _with_forms(name: str, case: Case) -> dict[str, float]:
 def _as_written(name: str, case: Case) -> dict[str, float]:
     for table in (rewrites.AT_A_POINT, rewrites.BEFORE_A_BATCH, rewrites.IN_A_BATCH):
         table.clear()
-    swap(tracing, "computed_once", lambda jaxpr: jaxpr)
-    swap(tracing, "is_of_matrices", lambda _: False)
+    swap(versions, "computed_once", lambda jaxpr: jaxpr)
+    swap(versions, "is_of_matrices", lambda _: False)
     swap(tracing, "split", lambda *_: None)
     return _with_forms(name, case)
 

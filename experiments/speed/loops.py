@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 import jaxopt_swarm as js
-from jaxopt_swarm.core import tracing
+from jaxopt_swarm.core import versions
 
 from ..common import Page
 from . import ours
@@ -44,7 +44,7 @@ PROBLEMS = {
 
 def _solved(roll: bool, name: str, case: Case) -> dict[str, float]:
     if not roll:
-        swap(tracing, "rolled", lambda jaxpr: jaxpr)
+        swap(versions, "rolled", lambda jaxpr: jaxpr)
     return ours.compiled(name, case, PROBLEMS[case.name]())
 
 

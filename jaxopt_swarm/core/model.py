@@ -70,12 +70,12 @@ class Model:
     @property
     def cheap_padding(self) -> bool:
         """Whether a point that does not count takes next to no time. A black box never gets one."""
-        return self.function is None or self.function.cheap
+        return self.function is None or self.function.versions.cheap
 
     @property
     def method(self) -> Method | None:
         """Of taking Jacobians, or None where JAX cannot."""
-        return None if self.function is None else self.function.method
+        return None if self.function is None else self.function.versions.method
 
     def general(self, capture_args: bool = True) -> Model:
         """With the function's numbers, and if so asked its `args`, among the captured arrays."""
@@ -140,5 +140,5 @@ class Model:
         keys = None if key is None else jax.random.split(key, len(x))
         evaluate = self._guarded_at_rows if guarded else self._at_rows
         skip = self.unknown() if padded and not guarded else None  # a derivative would multiply its NaN
-        values = in_blocks(evaluate, (x, keys), self.function.footprint, wanted, skip)
+        values = in_blocks(evaluate, (x, keys), self.function.versions.footprint, wanted, skip)
         return Values(*(lax.optimization_barrier(part) if part.size else part for part in values)), wanted, None

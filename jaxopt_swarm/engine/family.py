@@ -22,7 +22,7 @@ _MOST_BRANCHES = 16
 def _plain(model: Model) -> bool:
     """Others may lack derivatives, split the loop into kernels or go in blocks, and would pass that on."""
     risky, function = ("callback", "while", "custom_", "sort"), model.function
-    if function is None or function.primitives.keys() & FACTORIZATIONS or function.footprint.work:
+    if function is None or function.primitives.keys() & FACTORIZATIONS or function.versions.footprint.work:
         return False
     if function.parts():  # in a branch, its work on the data alone could not be taken out
         return False

@@ -82,7 +82,7 @@ class Plan:
         self.runs = Runs(inputs, swept)
         self._state_bytes, self._row_bytes = nbytes(self.runs.carry), nbytes(self.runs.row)
         function = inputs.job.model.function
-        self._library = function is not None and function.gains_from_library
+        self._library = function is not None and function.on_cpu and function.versions.gains_from_library
         self._programs: dict[Any, Program] = {}
         self._compiling = threading.Lock()
 
@@ -90,7 +90,7 @@ class Plan:
         """Of the largest array that one run's population makes inside the problem's functions."""
         job = self.runs.inputs.job
         assert job.model.function is not None
-        cost, points = job.model.function.footprint, job.algorithm.first_evaluations
+        cost, points = job.model.function.versions.footprint, job.algorithm.first_evaluations
         return max((block_size(cost, points, False) or points) * cost.largest * job.model.dtype.itemsize, 1)
 
     def default_width(self, total: int, devices: list[Any]) -> int:

@@ -108,7 +108,7 @@ def _plain_run(job: Job, key: Array) -> Result:
 
 def _plain_advance(job: Job, carry: loop.Carry, key: Array, steps: Any) -> loop.Carry:
     """Taking runs in turn copies their states at each call, which only a costly function repays."""
-    if job.model.function is None or not job.model.function.footprint.work:
+    if job.model.function is None or not job.model.function.versions.footprint.work:
         return _advance(job, carry, key, steps)
     job = job.for_device(lengthen=False)  # the caller sees the state
     return _as_in_minimize(_advance, job, _no_derivative(carry), key, steps)
