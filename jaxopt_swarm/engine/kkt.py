@@ -57,14 +57,16 @@ class Point(NamedTuple):
 def _frame(model: Model, x: Array) -> Frame:
     low, high = model.space.low, model.space.high
     scale = jnp.where(high > low, model.space.scale(x), 1)
-    frame = Frame(x, scale, jnp.ones(1 + model.constraints, x.dtype), high - x < x - low)
-    terms, zero = functools.partial(frame.terms, model), jnp.zeros_like(x)
-    sizes = abs(jax.jacfwd(terms)(zero)).max(1).at[0].max(abs(jax.hessian(lambda u: terms(u)[0])(zero)).max())
-    return frame._replace(weights=1 / jnp.where(sizes > 0, sizes, 1))
+    return Frame(x, scale, jnp.ones(1 + model.constraints, x.dtype), high - x < x - low)
 
 
-def _newton(model: Model, frame: Frame, equal: Array) -> Point:
-    """The first round takes no step. So the derivatives, most of what there is to compile, appear once."""
+def _weights(slope: Array, curvature: Array, normals: Array) -> Array:
+    sizes = jnp.append(jnp.maximum(abs(slope).max(), abs(curvature).max()), abs(normals).max(1))
+    return 1 / jnp.where(sizes > 0, sizes, 1)
+
+
+def _newton(model: Model, frame: Frame, equal: Array) -> tuple[Frame, Point]:
+    """Round -1 finds the frame's weights and round 0 the start. So the derivatives, slow to compile, appear once."""
     n, eps = model.dim, np.finfo(model.dtype).eps
     variable = np.arange(len(equal)) < n
     outward = jnp.concatenate([jnp.where(frame.upper, 1, -1), np.ones(model.constraints, int)]).astype(model.dtype)
@@ -77,34 +79,37 @@ def _newton(model: Model, frame: Frame, equal: Array) -> Point:
         extra = jnp.where(variable, point.is_new & ~point.active, -(eps**0.8)).astype(model.dtype)
         return jnp.linalg.solve(point.matrix + jnp.diag(extra), -point.residual)
 
-    def next_round(carry: tuple[Array, Point]) -> tuple[Array, Point]:
-        i, last = carry
+    def next_round(carry: tuple[Array, Frame, Point]) -> tuple[Array, Frame, Point]:
+        i, frame, last = carry
         step = lax.cond(i > 0, newton, lambda point: jnp.zeros_like(point.unknowns), last)
         unknowns = last.unknowns + step
         released = last.active & ~(variable | equal) & (unknowns <= 0)
         unknowns = jnp.where(released, 0, unknowns)
         rows, (first, second) = jax.jacfwd(lambda at: (frame.sides(model, at),) * 2, has_aux=True)(unknowns)
+        weights = jnp.where(i < 0, _weights(second[:n], rows[1][:n, :n], rows[0][n:, :n]), frame.weights)
         limits, forces = outward * first, jnp.where(variable, -outward, 1) * second
         # The slopes mislead while the other multipliers still balance a released one.
         held = (forces > 0) | (variable & released.any())
         active = equal | jnp.where(i > 0, jnp.where(last.active, held, limits > 0), limits > -_REACH / 10)
         residual, matrix = jnp.where(active, first, second), jnp.where(active[:, None], rows[0], rows[1])
         tolerance = eps**0.6 * (1 + abs(jnp.where(active, forces, 0)).max())
-        is_new = (i == 0) | (active != last.active).any()
+        is_new = (i <= 0) | (active != last.active).any()
         settled = ~(is_new | last.is_new) & (jnp.maximum(abs(step), abs(residual)).max() < tolerance)
-        return i + 1, Point(unknowns, active, limits, forces, residual, matrix, is_new, settled)
+        point = Point(unknowns, active, limits, forces, residual, matrix, is_new, settled)
+        return i + 1, frame._replace(weights=weights), point
 
     zero = jnp.zeros(len(equal), model.dtype)
     blank = Point(zero, equal, zero, zero, zero, jnp.diag(zero), jnp.array(True), jnp.array(False))
-    return lax.while_loop(lambda c: (c[0] <= _NEWTON_STEPS) & ~c[1].settled, next_round, (jnp.int32(0), blank))[1]
+    start = jnp.int32(-1), frame, blank
+    return lax.while_loop(lambda c: (c[0] <= _NEWTON_STEPS) & ~c[2].settled, next_round, start)[1:]
 
 
 def nearby(model: Model, x: Array) -> tuple[Frame, Point, Array]:
     """Also whether the point is a regular strict minimum."""
-    n, eps, frame = model.dim, np.finfo(model.dtype).eps, _frame(model, x)
+    n, eps = model.dim, np.finfo(model.dtype).eps
     fixed = model.space.low == model.space.high
     equal = jnp.concatenate([model.space.discrete | fixed, np.arange(model.constraints) >= model.signature.g.size])
-    point = _newton(model, frame, equal)
+    frame, point = _newton(model, _frame(model, x), equal)
     free = point.active ^ (np.arange(len(equal)) < n)  # the unknowns that are not simply set
     curvatures = jnp.linalg.eigvalsh(jnp.where(free & free[:, None], point.matrix, jnp.identity(len(free), x.dtype)))
     regular = (
