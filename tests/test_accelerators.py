@@ -55,7 +55,7 @@ def as_on_a_gpu(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "algorithm", [js.PSO(), js.MCOA(), *slow(js.GWO(40), js.CMAES(20, doublings=1))], ids=lambda a: type(a).__name__
+    "algorithm", [js.PSO(), *slow(js.MCOA(), js.GWO(40), js.CMAES(20, doublings=1))], ids=lambda a: type(a).__name__
 )
 def test_the_gpus_way_gives_the_cpus_answers(algorithm, as_on_a_gpu):
     """Runs reach the target at different steps, inside a burst."""

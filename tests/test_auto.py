@@ -21,7 +21,7 @@ MULTIPLIERS = {
 }
 
 
-@pytest.mark.parametrize("name", quick(MULTIPLIERS, but=MULTIPLIERS.keys() - {"speed_reducer", "spring"}))
+@pytest.mark.parametrize("name", quick(MULTIPLIERS, but=MULTIPLIERS.keys() - {"speed_reducer"}))
 def test_every_run_finds_the_design(name):
     problem = js.problems.get(name)
     result = js.minimize(problem, runs=50, max_evals=1000, seed=2027)
@@ -35,6 +35,7 @@ def test_every_run_finds_the_design(name):
     )
 
 
+@pytest.mark.slow
 def test_every_run_finds_the_discrete_vessel():
     vessel = js.problems.get("pressure_vessel", variant="discrete")
     np.testing.assert_allclose(js.minimize(vessel, runs=50, max_evals=4000).fun, vessel.optimum, rtol=1e-8)
@@ -61,6 +62,7 @@ def test_problems_that_are_not_built_in(name):
     assert np.median(result.fun) == pytest.approx(problem.optimum, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_integers_with_very_many_values():
     for best in ([123, 770, 410], [123_457, 7_700_001, 41_003]):
         result = js.minimize(unseen.lot_sizes(best), runs=10, max_evals=1000)
@@ -111,6 +113,7 @@ def test_unconstrained_polish_stays_in_the_box(optimizer):
     assert (result.x <= 5).all()
 
 
+@pytest.mark.slow
 def test_polish_follows_an_inner_stop_and_a_limit_of_steps():
     spring = js.problems.get("spring")
     for options in ({"max_evals": 10**6}, {"max_iters": 3}):
@@ -125,6 +128,7 @@ def test_repair_reaches_equalities_that_the_search_misses():
     assert js.minimize(problem, js.Repair(js.DE()), runs=10, max_evals=1500).feasible.all()
 
 
+@pytest.mark.slow
 def test_many_variables():
     problem = js.Problem(lambda x: jnp.sum(np.linspace(1, 9, 10_000) * (x - 1) ** 2), np.tile([-5, 5], (10_000, 1)))
     assert js.minimize(problem, max_evals=500_000, target=1e-10).best.fun <= 1e-10

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 from scipy import optimize
+from tiers import slow
 
 import jaxopt_swarm as js
 
@@ -18,7 +19,7 @@ def disk(x):
     return x[..., 0] + x[..., 1], x[..., 0] ** 2 + x[..., 1] ** 2 - 1
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "mcoa", "ed"])
+@pytest.mark.parametrize("algorithm", ["auto", "ed", *slow("mcoa")])
 def test_called_exactly_nfev_times_in_float64(algorithm):
     calls = []
     problem = js.Problem.from_python(lambda x: (calls.append(x), disk(x))[1], BOX, inequalities=1)
@@ -158,6 +159,7 @@ def test_the_function_may_itself_use_jax_and_keep_its_points():
     assert best.fun == pytest.approx(min(x.sum() for x, _ in seen))
 
 
+@pytest.mark.slow
 def test_the_function_may_itself_search_in_more_threads_than_cores(python):
     code = """
 import concurrent.futures, os, threading

@@ -32,15 +32,16 @@ ALGORITHMS = {name: kind() for name, kind in js.algorithms.ALGORITHMS.items()} |
 }
 
 
-LIKE_ANOTHER = ["COA", "ED", "SHADE", "GJO", "AOA", "SCSO"]  # in how they step, as MCOA, CAED, LSHADE and GWO do
+# The engine keeps promises 5 to 10, so the quick tier holds the others to the first four.
+OTHERS = sorted(ALGORITHMS.keys() - {"Auto", "MCOA", "PSO", "user"})
 
 
-@pytest.mark.parametrize("name", quick(ALGORITHMS, but={"prose", "repair", *LIKE_ANOTHER}))
+@pytest.mark.parametrize("name", quick(ALGORITHMS, but=OTHERS))
 def test_promises(name):
     js.check_algorithm(ALGORITHMS[name], "float64")
 
 
-@pytest.mark.parametrize("name", LIKE_ANOTHER)
+@pytest.mark.parametrize("name", [name for name in OTHERS if name not in ("prose", "repair")])
 def test_promises_on_evaluations(name):
     contract._check_evaluations(ALGORITHMS[name], np.dtype("float64"), 997)
 

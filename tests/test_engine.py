@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import optimize
+from tiers import slow
 
 import jaxopt_swarm as js
 from jaxopt_swarm.engine import batch, workers
@@ -71,7 +72,7 @@ def test_history_is_the_best_so_far():
     assert (((result.history.population - 1) ** 2).sum(-1).min(-1) >= result.history.fun - 1e-12).all()
 
 
-@pytest.mark.parametrize("name", ["de", "mcoa", "cmaes", "caed"])
+@pytest.mark.parametrize("name", ["de", "cmaes", *slow("mcoa", "caed")])
 def test_x0_is_evaluated(name):
     assert js.minimize(SPHERE, name, x0=[1, 1, 1], max_evals=60).best.fun == 0
 

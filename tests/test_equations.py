@@ -76,7 +76,7 @@ def test_steps_follow_the_equations(name, drawn):
     assert next(draws, None) is None
 
 
-@pytest.mark.parametrize("name", quick(SPARED, but=SPARED - {"pso", "de", "gwo", "cs", "caed", "mcoa", "shade"}))
+@pytest.mark.parametrize("name", quick(SPARED, but=SPARED - {"pso", "de", "shade"}))
 def test_spare_coordinates_change_nothing(name):
     """`minimize` rounds five variables up to eight on a CPU, and `init` does not. Levy variates have 7 digits."""
     extra = {"shade": js.SHADE(8), "lshade": js.LSHADE(70), "deviating": js.COA(deviation="uniform", clusters=2)}

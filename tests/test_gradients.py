@@ -92,6 +92,7 @@ def test_a_fixed_variable_follows_its_bounds_whatever_presses_on_it():
     np.testing.assert_allclose(jax.jacrev(design)(1e-4), [-8, 1, 0], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_against_finite_differences_of_a_design_with_an_integer():
     reducer = js.problems.get("speed_reducer")
 
@@ -154,16 +155,17 @@ def test_settings_have_a_derivative_only_when_unrolled():
         jax.grad(outcome)(0.7, "implicit")
     with pytest.raises(ValueError, match="unroll"):
         jax.grad(lambda w: js.advance(js.init(problem, js.PSO(inertia=w), KEY), 8).result().fun)(0.7)
-    expected = float(outcome(0.7 + 1e-7) - outcome(0.7 - 1e-7)) / 2e-7
+    both = jax.jit(jax.value_and_grad(outcome))
+    expected = float(both(0.7 + 1e-7)[0] - both(0.7 - 1e-7)[0]) / 2e-7
     assert expected != 0
-    assert jax.grad(outcome)(0.7) == pytest.approx(expected, rel=1e-5)
+    assert both(0.7)[1] == pytest.approx(expected, rel=1e-5)
 
     def stepped(inertia):
         return (
             js.advance(js.init(problem, js.PSO(inertia=inertia), KEY, max_iters=8, gradient="unroll"), 8).result().fun
         )
 
-    assert jax.jacfwd(stepped)(0.7) == pytest.approx(expected, rel=1e-5)
+    assert jax.jit(jax.jacfwd(stepped))(0.7) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("gradient", ["implicit", "unroll"])

@@ -47,6 +47,7 @@ def test_caeds_table_2_is_for_30_variables_and_the_smooth_f6():
     assert median("f6", variant="matlab") == pytest.approx(0.758, abs=0.3)
 
 
+@pytest.mark.slow
 def test_caed_as_described_cannot_give_its_table():
     inferred, literal = (
         js.minimize(js.problems.get("f1"), js.CAED(reading=r), runs=11, max_iters=500).fun

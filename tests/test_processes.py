@@ -86,7 +86,12 @@ def test_import_turns_on_x64_and_loads_no_heavy_library(python):
     code = "import sys, jax, jaxopt_swarm as js\n"
     code += "print(jax.config.jax_enable_x64, {'pandas', 'matplotlib', 'pyarrow', 'rich'} & set(sys.modules))"
     assert python("-c", code).stdout == "True set()\n"
-    without = "import jaxopt_swarm as js; r = js.minimize(js.problems.get('spring'), runs=4, max_evals=1000)\n"
+
+
+@pytest.mark.parametrize(("algorithm", "budget"), [("de", 30_000), pytest.param("auto", 1000, marks=pytest.mark.slow)])
+def test_a_search_without_x64(python, algorithm, budget):
+    without = "import jaxopt_swarm as js\n"
+    without += f"r = js.minimize(js.problems.get('spring'), '{algorithm}', runs=4, max_evals={budget})\n"
     without += "print(r.fun.dtype, r.fun.max())"
     dtype, worst = python("-W", "error", "-c", without, JAX_ENABLE_X64="0").stdout.split()
     assert (dtype, float(worst)) == ("float32", pytest.approx(0.012665233, rel=1e-3))
@@ -211,6 +216,7 @@ def test_devices_and_processes_give_the_same_bits(python, environment, tmp_path)
                 assert all(np.array_equal(found[field], expected[field]) for field in ("x", "nfev", "history"))
 
 
+@pytest.mark.slow
 def test_the_callers_own_meshes_work_or_name_the_cure(python):
     outcome = python("-c", MESHES, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")
     assert outcome.returncode == 0, outcome.stderr
