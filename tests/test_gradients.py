@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from tiers import slow
 
 import jaxopt_swarm as js
 
@@ -219,17 +220,24 @@ def test_a_slope_of_nan_spoils_the_steps_derivative_only_if_the_result_depends_o
     assert np.isnan(slope)
 
 
-def test_points_without_values_spoil_no_derivative_of_a_search_that_weighs_its_gains():
-    def outcome(a):
-        problem = js.Problem(
-            lambda x: jnp.sqrt(x[0] + a) + (x[0] - 3 * a) ** 2 + x[1] ** 2,
-            [(-4, 4)] * 2,
-            lambda x: [jnp.sqrt(x[1] + a) - 1.5, x[0] * a - 1],
-        )
-        return unrolled(problem, js.SHADE(8), constraints=js.Penalty(3.0, 2)).fun
+@pytest.mark.parametrize("name", ["penalised", *slow(*js.algorithms.ALGORITHMS)])
+def test_the_steps_derivatives_by_data_a_bound_and_settings_where_values_are_not_finite(name):
+    """A penalty's square and Auto's weights both multiply by the violation, and SHADE steers by its gains."""
+    algorithm, ranking = (js.SHADE(8), js.Penalty(3.0, 2)) if name == "penalised" else (js.algorithms.get(name), None)
 
-    both = jax.jit(jax.value_and_grad(outcome))
-    assert both(0.7)[1] == pytest.approx(float(both(0.7 + 1e-7)[0] - both(0.7 - 1e-7)[0]) / 2e-7, rel=1e-5)
+    def outcome(theta):
+        a, high, factor = theta
+        problem = js.Problem(
+            lambda x: jnp.sum((x - a) ** 2) + 9 * jnp.sqrt(x[0]) + jnp.log(x[1] + 1 + a) ** 2,
+            [(0, 4), (-3, high), js.Integer(-2, 3), js.Log(0.1, 9)],
+            lambda x: [jnp.sqrt(x[3] - a / 3) - 2, x[1] - a, jnp.where(x[1] < -2.5, np.inf, -1)],
+        )
+        result = unrolled(problem, jax.tree.map(lambda number: factor * number, algorithm), constraints=ranking)
+        return result.fun + result.x.sum() + result.g.sum()
+
+    both, theta = jax.jit(jax.value_and_grad(outcome)), np.array([0.9, 3.3, 0.97])
+    expected = [(both(theta + step)[0] - both(theta - step)[0]) / 2e-7 for step in 1e-7 * np.eye(3)]
+    np.testing.assert_allclose(both(theta)[1], expected, 1e-4, 1e-6)
 
 
 def test_the_steps_derivative_copies_no_data_for_each_point():

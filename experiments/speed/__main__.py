@@ -19,7 +19,7 @@ from . import cuda, ours, peers
 from .accelerator import at_scale, each_at_scale
 from .cases import COSTLY, EVOSAX, EVOSAX_PSO, HEADLINE, Case, fresh, grid
 from .forms import forms, under_jit
-from .gradients import gradients
+from .gradients import gradients, unrolled
 from .heavy import blocks, workers
 from .loops import loops
 from .repeats import repeats
@@ -164,7 +164,7 @@ def kernels(page: Page, quick: bool) -> None:
 
 def main() -> None:
     in_order = [headline, against_evosax, objectives, forms, under_jit, users_algorithms, blocks, loops, repeats]
-    in_order += [algorithms, interfaces, gradients, workers, at_scale, each_at_scale, kernels]
+    in_order += [algorithms, interfaces, gradients, unrolled, workers, at_scale, each_at_scale, kernels]
     parts = {part.__name__: part for part in in_order}
     arguments = parser("speed", __doc__)
     arguments.add_argument(

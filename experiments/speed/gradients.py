@@ -1,4 +1,4 @@
-"""The benchmark's part for derivatives of the optimum."""
+"""The benchmark's part for derivatives of the optimum and of the steps."""
 
 import functools
 
@@ -25,6 +25,29 @@ def _allocated(derivative: bool, name: str, case: Case) -> dict[str, float]:
     batch = jax.jit(jax.vmap(jax.grad(first_share) if derivative else first_share))
     times = timed(lambda: batch(noise), case.runs)
     return times | {"refused": np.isnan(batch(noise)).reshape(case.runs, -1).any(1).sum()}
+
+
+def _stepped(derivative: bool, name: str, case: Case) -> dict[str, float]:
+    """The mean outcome of some runs, or its slope by the inertia."""
+    keys, gradient = jax.random.split(js.run_key(0), case.runs), "unroll" if derivative else "implicit"
+
+    def outcome(inertia: Array) -> Array:
+        search = js.algorithms.get(name, inertia=inertia)
+        run = functools.partial(js.run, case.problem(), search, max_iters=case.steps, gradient=gradient)
+        return jax.vmap(run)(keys).fun.mean()
+
+    compiled = jax.jit(jax.grad(outcome) if derivative else outcome)
+    return timed(lambda: compiled(0.7), case.runs)
+
+
+def unrolled(page: Page, quick: bool) -> None:
+    rows = []
+    for name in [] if quick else ["design", "n=30", "a fit, 120 exp", "an ODE, 100 steps", "a network on 10,000 rows"]:
+        case = Case(name, 4, 20)
+        (value,), (slope,) = (fresh(functools.partial(_stepped, flag), "PSO", case) for flag in (False, True))
+        rows.append([name, *(f"{1e3 * t['warm']:.3g} / {t['cold']:.1f}" for t in (value, slope))])
+    if rows:
+        page.add("Derivatives of the steps, warm ms / cold s", ["problem", "search", "with its gradient"], rows)
 
 
 def gradients(page: Page, quick: bool) -> None:

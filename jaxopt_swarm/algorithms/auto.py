@@ -45,7 +45,9 @@ class _Balanced(Epsilon):
     allowed: Array | None = None
 
     def violation(self, g: Array, h: Array, tolerance: Array) -> Array:
-        return (self.weights * excess(g, h, tolerance)).sum(-1)
+        missed, weights = excess(g, h, tolerance), jnp.asarray(self.weights)
+        # Reverse mode would multiply a zero by what is not finite.
+        return (jnp.where(jnp.isfinite(missed), weights, lax.stop_gradient(weights)) * missed).sum(-1)
 
     def keys(self, fit: Fit, level: Any, progress: Array) -> Keys:
         return super().keys(fit, self.allowed, progress)
