@@ -45,7 +45,7 @@ def unrolled(page: Page, quick: bool) -> None:
     for name in [] if quick else ["design", "n=30", "a fit, 120 exp", "an ODE, 100 steps", "a network on 10,000 rows"]:
         case = Case(name, 4, 20)
         (value,), (slope,) = (fresh(functools.partial(_stepped, flag), "PSO", case) for flag in (False, True))
-        rows.append([name, *(f"{1e3 * t['warm']:.3g} / {t['cold']:.1f}" for t in (value, slope))])
+        rows.append([name, *(f"{1e3 * t['warm']:,.2f} / {t['cold']:.1f}" for t in (value, slope))])
     if rows:
         page.add("Derivatives of the steps, warm ms / cold s", ["problem", "search", "with its gradient"], rows)
 
