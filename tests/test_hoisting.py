@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import jaxopt_swarm as js
+from jaxopt_swarm.core import hoisting
+from jaxopt_swarm.engine.batch import Batch
 from jaxopt_swarm.engine.job import prepare
+from jaxopt_swarm.study import sweeps
 
 SAMPLES, BOX = np.random.default_rng(0).normal(size=(300, 20)), [(-9, 9)] * 20
 
@@ -43,6 +46,24 @@ def test_work_on_swept_args_follows_each_setting():
     problem = js.Problem(lambda x, shift: x[0] + jnp.tanh(SAMPLES + shift).sum(), [(0, 0)], args=0.0)
     result = js.sweep(problem, js.DE(4), {"args": [0.5, 2.0]}, max_evals=4, history=0)
     np.testing.assert_allclose(result.fun[:, 0], [np.tanh(SAMPLES + shift).sum() for shift in (0.5, 2.0)])
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_a_sweep_factorises_once_for_each_setting_if_the_results_fit(fits, monkeypatch):
+    def objective(x, args, xp=jnp):
+        return distance(x, args["samples"] * args["scale"], xp) + xp.tanh(args["samples"] @ x).sum() * args["count"]
+
+    models = []
+    monkeypatch.setattr(hoisting, "_MOST_STACKED", 20_000 if fits else 1000)
+    monkeypatch.setattr(sweeps, "Batch", lambda job, *a, **k: models.append(job.model) or Batch(job, *a, **k))
+    args, scales, counts = {"samples": SAMPLES, "scale": 1.0, "count": 1}, [0.5, 2.0, 3.0], [1, 4]
+    axes = {"args.scale": scales, "mutation": [0.4, 0.8], "args.count": counts}
+    result = js.sweep(js.Problem(objective, BOX, args=args), js.DE(4), axes, max_evals=8, history=0)
+    assert ("lu" in models[0].function.primitives) != fits
+    assert max(leaf.size for leaf in jax.tree.leaves(models[0])) == SAMPLES.size  # which no setting copies
+    for place in np.ndindex(3, 2, 2):
+        setting = args | {"scale": scales[place[0]], "count": counts[place[2]]}
+        assert result.fun[place][0] == pytest.approx(objective(result.x[place][0], setting, np), rel=1e-10)
 
 
 def test_one_formula_with_x_and_the_data_exchanged_is_another_function():

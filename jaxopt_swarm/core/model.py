@@ -96,7 +96,20 @@ class Model:
         if self.function is None or not (parts := self.function.parts()):
             return self
         earlier, later = parts
-        return dataclasses.replace(self, function=later, captured=earlier(self.captured))
+        return dataclasses.replace(self, function=later, captured=earlier.once(self.captured))
+
+    def hoisted_for_each(self, stacks: list[Array]) -> tuple[Model, list[Array]]:
+        """The same where some leaves of `args` are these stacks of settings. Also returns the stacks that it made."""
+        whole = self.general()
+        rows = {place: leaf for place, leaf in enumerate(whole.captured) if any(leaf is stack for stack in stacks)}
+        if whole.function is None or not (parts := whole.function.parts()):
+            return self, []
+        earlier, later = parts
+        first = [leaf[0] if place in rows else leaf for place, leaf in enumerate(whole.captured)]
+        if (stacked := earlier.for_each(first, rows)) is None:
+            return self, []
+        captured = [stacked.get(place, leaf) for place, leaf in enumerate(earlier.once(first))]
+        return dataclasses.replace(whole, function=later, captured=captured), list(stacked.values())
 
     def values(self, x: Array, key: Array | None = None) -> Values:
         """At one point."""

@@ -15,7 +15,7 @@ import jax
 from . import jacobians, rewrites
 from .constants import lift
 from .content import WITH_RULES, content
-from .hoisting import LEAST_WORK, split
+from .hoisting import LEAST_WORK, Earlier, split
 from .indices import check_indices
 from .jaxprs import copied_constants, evaluate, opened
 from .likeness import Known
@@ -94,14 +94,13 @@ class Traced:
         return general, numbers
 
     @functools.lru_cache(CACHED_PROGRAMS)  # noqa: B019
-    def parts(self) -> tuple[Callable[[list[Any]], list[Any]], Traced] | None:
+    def parts(self) -> tuple[Earlier, Traced] | None:
         """What needs only the captured arrays, and the rest; unless the first is next to nothing."""
         captured, *example = self._example
         if self.versions.entries < LEAST_WORK or not (parts := split(self.versions.rolled, len(captured))):
             return None
         earlier, later = parts
-        once = jax.jit(functools.partial(evaluate, in_full_precision(earlier)))
-        return once, self._made_into(later, earlier.out_avals, tuple(example))
+        return Earlier(in_full_precision(earlier)), self._made_into(later, earlier.out_avals, tuple(example))
 
     def for_cpu(self) -> Traced:
         """In the forms that a CPU computes fastest."""

@@ -88,7 +88,11 @@ def _checked_group(
         for path, column in traced.items()
     }
     job = replaced(job, stacks, validate=False) if stacks else job
-    swept = tuple(i for i, leaf in enumerate(jax.tree.leaves(job)) if any(leaf is stack for stack in stacks.values()))
+    stacked = list(stacks.values())
+    if swept_args:
+        model, more = job.model.hoisted_for_each(stacked)
+        job, stacked = dataclasses.replace(job, model=model), stacked + more
+    swept = tuple(i for i, leaf in enumerate(jax.tree.leaves(job)) if any(leaf is stack for stack in stacked))
     return functools.partial(Batch, job, box, swept=swept, settings=len(next(iter(values.values()))))
 
 
