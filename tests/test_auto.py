@@ -98,6 +98,33 @@ def test_misleading_gradients_cost_little():
     assert auto <= max(shade, 1e-8)
 
 
+@pytest.mark.slow
+def test_polish_goes_on_where_jaxs_slope_is_nan_for_a_root_that_is_discarded():
+    design = np.random.default_rng(0).normal(size=(40, 8)) * np.logspace(0, 1, 8)
+
+    def objective(x):
+        miss = design @ (x - 0.3)
+        return jnp.where(miss > 1e3, jnp.sqrt(miss), miss**2).sum()
+
+    assert np.isnan(jax.jit(jax.grad(objective))(np.zeros(8))).all()
+    result = js.minimize(js.Problem(objective, [(-1, 1)] * 8), js.Polish(js.DE(10), 0.98), runs=3, max_evals=1500)
+    np.testing.assert_allclose(result.x, 0.3, atol=1e-5)
+
+
+def test_a_root_at_a_bound_of_zero_hides_no_other_slope():
+    problem = js.Problem(
+        lambda x: 40 * jnp.sqrt(x[0]) + jnp.sum((x[1:] - 1) ** 2),
+        [(0, 9), (-2, 2), (-2, 2)],
+        lambda x: x[1:] @ x[1:] - 1,
+    )
+    result = js.minimize(problem, js.Polish(js.DE(10), 0.98), runs=20, max_evals=500)
+    np.testing.assert_allclose(result.fun, (2**0.5 - 1) ** 2, rtol=1e-7)
+    assert result.best.active == ["g[0]"]
+    assert result.best.multipliers == pytest.approx([2**0.5 - 1], rel=1e-4)
+    for budget in range(11, 40):  # wherever it cuts the differences short
+        assert (js.minimize(problem, js.Polish(js.DE(10), 0.98), runs=20, max_evals=budget).nfev <= budget).all()
+
+
 def test_distinct_optima_are_counted():
     wells = js.Problem(lambda x: (x[0] ** 2 - 1) ** 2 + x[1] ** 2, [(-2, 2)] * 2)
     optima = js.minimize(wells, js.Polish(js.DE(8)), runs=40, max_evals=200).optima()

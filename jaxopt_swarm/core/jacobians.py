@@ -9,18 +9,21 @@ import jax
 import numpy as np
 from jax import Array, lax
 
-from .jaxprs import evaluate, nested
+from .jaxprs import calls_in, evaluate, nested
 
 _MOST_ENTRIES = 2**23  # in an array of all directions
 _BLOCK_ENTRIES = 2**21
 _LONGEST_TAPE = 2**27  # entries that reverse mode keeps from a function's loops
 _MOST_FORWARD = 1_000  # variables for which time is traded for that memory
+_ROOTS = {"sqrt", "rsqrt", "cbrt", "pow", "asin", "acos", "acosh", "atan2", "eigh", "svd"}  # finite where no slope is
+_POLES = {"div", "log", "log1p"}  # not finite at a point, whose value `where` may discard
 
 
 class Method(NamedTuple):
     forward: bool
     blocks: int = 1  # of directions
     loops: bool = False  # then each block computes the values again, which would otherwise be kept for all rounds
+    singular: bool = False  # its slope may not be finite where its value is
 
     def jacobian(self, function: Callable[[Array], Array], x: Array) -> Array:
         if self.blocks == 1:
@@ -70,5 +73,6 @@ def method(jaxpr: Any, example: tuple[Any, ...]) -> Method | None:
     if not found[0] and example[1].size <= _MOST_FORWARD and _tape(found[1]) > _LONGEST_TAPE:
         found = next(modes, found)
     forward, derivative = found
-    largest, loops = _largest(derivative), any(each.primitive.name in ("scan", "while") for each in nested(jaxpr))
-    return Method(forward, largest // _BLOCK_ENTRIES if largest > _MOST_ENTRIES else 1, loops)
+    largest, names = _largest(derivative), calls_in(jaxpr).keys()
+    blocks, loops = largest // _BLOCK_ENTRIES if largest > _MOST_ENTRIES else 1, bool(names & {"scan", "while"})
+    return Method(forward, blocks, loops, bool(names & _ROOTS or (names & _POLES and "select_n" in names)))

@@ -84,7 +84,9 @@ class Inspector:
     def _jacobian(self, x: np.ndarray, values: np.ndarray) -> np.ndarray:
         model, key = self.model, run_key(0) if self.model.noisy else None
         if model.method is not None:
-            return np.asarray(cached_jit(Model.jacobian, model, x, key), float)
+            slopes = np.asarray(cached_jit(Model.jacobian, model, x, key), float)
+            if not np.isnan(slopes[:, (model.space.high > model.space.low) & ~model.space.discrete]).any():
+                return slopes
         low, high, slopes = model.space.low, model.space.high, np.zeros((len(values), len(x)))
         sizes = np.where(model.space.logarithmic, model.space.scale(x), high - low)
         steps = np.finfo(x.dtype).eps ** 0.5 * np.where(high - x > x - low, sizes, -sizes)

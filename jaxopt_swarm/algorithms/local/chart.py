@@ -8,6 +8,7 @@ from jax import Array
 
 from ...core.arrays import clip, in_units
 from ...core.backend import materialize
+from ...core.branches import when
 from ...core.context import Context, Sample
 from ...core.variables import Space
 
@@ -46,10 +47,10 @@ class Chart(NamedTuple):
     def moved(self, x: Array, step: Array) -> Array:
         step = step * self.span
         x = jnp.where(self.logs, x * jnp.exp(step), x + step)
-        low, high, close = self.space.low, self.space.high, 64 * np.finfo(x.dtype).eps
-        return materialize(
-            jnp.where(x <= low + close * abs(low), low, jnp.where(x >= high - close * abs(high), high, x))
-        )
+        low, high, eps = self.space.low, self.space.high, np.finfo(x.dtype).eps
+        # A step's rounding error must not keep x off a bound of 0, next to which a root is enormously steep.
+        close = [eps * jnp.where((end == 0) & ~self.space.discrete, self.span, 64 * abs(end)) for end in (low, high)]
+        return materialize(jnp.where(x <= low + close[0], low, jnp.where(x >= high - close[1], high, x)))
 
 
 def allowance(ctx: Context, wanted: Array) -> Array:
@@ -62,20 +63,37 @@ def can_linearize(ctx: Context, until: Array) -> Array:
     return ctx.running & (jnp.minimum(ctx.remaining, until - ctx.nfev) > ctx.dim)
 
 
-def linearize(ctx: Context, point: Sample) -> tuple[Context, Array]:
-    """The Jacobian of (f, g, h) by the values x, for n evaluations. Entries that are not finite become 0.
+def _differences(ctx: Context, point: Sample) -> tuple[Context, Array]:
+    """Forwards: a short step inwards, or to the next valid value."""
+    z, root = point.z, np.finfo(ctx.dtype).eps ** 0.5
+    step = root * jnp.minimum(ctx.width, abs(z) + ctx.width / 100)
+    step = jnp.where(ctx.scene.model.space.discrete, jnp.maximum(step, 1), step)
+    ctx, moved = ctx.sample(z + jnp.diag(jnp.where(z + step <= ctx.high, step, -step)))
+    return ctx, (moved.values.stacked() - point.values.stacked()).T / (jnp.diagonal(moved.x) - point.x)
 
-    Where JAX cannot differentiate, those evaluations are forward differences: a short step inwards, or
-    to the next valid value.
+
+def _mended(ctx: Context, point: Sample, jacobian: Array) -> tuple[Context, Array]:
+    """With differences where JAX's slope is not finite, as for a root that `where` discards or a distance of 0."""
+
+    def mend(carry: tuple[Context, Array]) -> tuple[Context, Array]:
+        ctx, differences = _differences(carry[0], point)
+        return ctx, jnp.where(jnp.isfinite(carry[1]), carry[1], differences)
+
+    broken = ~jnp.isfinite(jacobian) & jnp.isfinite(point.values.stacked())[:, None] & (ctx.width > 0)
+    return when(broken.any() & (ctx.remaining > ctx.dim), mend, (ctx, jacobian))
+
+
+def linearize(ctx: Context, point: Sample) -> tuple[Context, Array]:
+    """The Jacobian of (f, g, h) by the values x. Entries that are not finite become 0.
+
+    JAX's counts as n evaluations. Where that is not to be had, differences take as many.
     """
     model = ctx.scene.model
-    if model.method is not None:
-        ctx, jacobian = ctx.update(nfev=ctx.nfev + ctx.dim), model.jacobian(point.x, ctx.noise_key)
+    if model.method is None:
+        ctx, jacobian = _differences(ctx, point)
     else:
-        z, root = point.z, np.finfo(ctx.dtype).eps ** 0.5
-        step = root * jnp.minimum(ctx.width, abs(z) + ctx.width / 100)
-        step = jnp.where(model.space.discrete, jnp.maximum(step, 1), step)
-        ctx, moved = ctx.sample(z + jnp.diag(jnp.where(z + step <= ctx.high, step, -step)))
-        jacobian = (moved.values.stacked() - point.values.stacked()).T / (jnp.diagonal(moved.x) - point.x)
+        ctx, jacobian = ctx.update(nfev=ctx.nfev + ctx.dim), model.jacobian(point.x, ctx.noise_key)
+        if model.method.singular and model.dim <= MAX_DENSE:
+            ctx, jacobian = _mended(ctx, point, materialize(jacobian))
     jacobian = materialize(jacobian)
     return ctx, materialize(jnp.where(jnp.isfinite(jacobian), jacobian, 0))
