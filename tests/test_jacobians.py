@@ -34,3 +34,25 @@ def test_memory_does_not_grow_with_a_long_simulation():
         return lax.fori_loop(0, 10**5, lambda _, u: jnp.tanh(u + jnp.repeat(x, 500)), jnp.zeros(10**4)).sum()
 
     assert temporary_megabytes(js.Problem(heat, [(0, 1)] * 20)) < 200  # reverse mode keeps 7,600
+
+
+def squared_distances(x):
+    return (x[:, None] - x) ** 2
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [
+        lambda x: jnp.sqrt(squared_distances(x)).sum(),
+        lambda x: (squared_distances(x) ** -3)[np.triu_indices(8, 1)].sum(),
+        lambda x: jnp.triu(1 / squared_distances(x), 1).sum(),
+        lambda x: jnp.log(squared_distances(x)).at[np.diag_indices(8)].set(0).sum(),
+        lambda x: jnp.where(x > 3, (x - 3) ** 0.3, x).sum(),
+        lambda x: jnp.where(x > 3, x**2, x).sum(),
+        lambda x: (1 / (1 + squared_distances(x))).sum(),
+    ],
+)
+def test_a_function_whose_slope_is_nan_where_its_value_is_not_is_known_beforehand(objective):
+    value, slope = jax.jit(jax.value_and_grad(objective))(np.arange(8.0))
+    assert np.isfinite(value)
+    assert js.Problem(objective, [(0, 9)] * 8).model(np.dtype(float))[0].method.singular == np.isnan(slope).any()

@@ -115,7 +115,7 @@ class Auto(Algorithm):
 
     A local search is SQP, with moves chosen by the Jacobian for discrete variables, or L-BFGS above 100
     variables without constraints. Black boxes get forward differences, and so do points where JAX's slope is
-    not finite, up to 100 variables. Noisy objectives get L-SHADE alone, and there are no local searches under
+    not finite, up to 500 variables. Noisy objectives get L-SHADE alone, and there are no local searches under
     `gradient="unroll"`. The two sizes follow the problem and the budget.
     What `Auto` is made of may change between releases.
     """

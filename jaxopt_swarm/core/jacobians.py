@@ -16,7 +16,8 @@ _BLOCK_ENTRIES = 2**21
 _LONGEST_TAPE = 2**27  # entries that reverse mode keeps from a function's loops
 _MOST_FORWARD = 1_000  # variables for which time is traded for that memory
 _ROOTS = {"sqrt", "rsqrt", "cbrt", "pow", "asin", "acos", "acosh", "atan2", "eigh", "svd"}  # finite where no slope is
-_POLES = {"div", "log", "log1p"}  # not finite at a point, whose value `where` may discard
+_POLES = {"div", "log", "log1p"}  # not finite at some points, as a negative power is
+_DISCARDING = {"select_n", "gather", "scatter"}  # these can leave out such a value, but not its slope
 
 
 class Method(NamedTuple):
@@ -65,6 +66,12 @@ def _tape(jaxpr: Any) -> int:
     )
 
 
+def _is_singular(jaxpr: Any) -> bool:
+    names = calls_in(jaxpr).keys()
+    powers = (each.params["y"] for each in nested(jaxpr) if each.primitive.name == "integer_pow")
+    return bool(names & _ROOTS or (names & _DISCARDING and (names & _POLES or min(powers, default=0) < 0)))
+
+
 def method(jaxpr: Any, example: tuple[Any, ...]) -> Method | None:
     """None if JAX cannot differentiate the function."""
     modes = derivatives(jaxpr, example)
@@ -73,6 +80,5 @@ def method(jaxpr: Any, example: tuple[Any, ...]) -> Method | None:
     if not found[0] and example[1].size <= _MOST_FORWARD and _tape(found[1]) > _LONGEST_TAPE:
         found = next(modes, found)
     forward, derivative = found
-    largest, names = _largest(derivative), calls_in(jaxpr).keys()
-    blocks, loops = largest // _BLOCK_ENTRIES if largest > _MOST_ENTRIES else 1, bool(names & {"scan", "while"})
-    return Method(forward, blocks, loops, bool(names & _ROOTS or (names & _POLES and "select_n" in names)))
+    largest, loops = _largest(derivative), any(each.primitive.name in ("scan", "while") for each in nested(jaxpr))
+    return Method(forward, largest // _BLOCK_ENTRIES if largest > _MOST_ENTRIES else 1, loops, _is_singular(jaxpr))

@@ -13,6 +13,7 @@ from ...core.context import Context, Sample
 from ...core.variables import Space
 
 MAX_DENSE = 100  # variables up to which n x n matrices, and differences in place of derivatives, are used
+_MOST_MENDED = 500  # variables. Their differences take about the memory of a large population.
 
 
 class Chart(NamedTuple):
@@ -93,7 +94,7 @@ def linearize(ctx: Context, point: Sample) -> tuple[Context, Array]:
         ctx, jacobian = _differences(ctx, point)
     else:
         ctx, jacobian = ctx.update(nfev=ctx.nfev + ctx.dim), model.jacobian(point.x, ctx.noise_key)
-        if model.method.singular and model.dim <= MAX_DENSE:
+        if model.method.singular and model.dim <= _MOST_MENDED:
             ctx, jacobian = _mended(ctx, point, materialize(jacobian))
     jacobian = materialize(jacobian)
     return ctx, materialize(jnp.where(jnp.isfinite(jacobian), jacobian, 0))
