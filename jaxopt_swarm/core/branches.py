@@ -37,20 +37,23 @@ def when[T](condition: Array, update: Callable[[T], T], state: T) -> T:
     return lax.cond(in_any_run(condition), each_run, lambda same: same, state)
 
 
-def switch_in_place[*T](index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T) -> tuple[*T]:
-    """`lax.switch`, for a large state that reverse mode need not pass through.
+def when_in_place[T](condition: Array, update: Callable[[T], T], state: T) -> T:
+    """`when`, for a large state that reverse mode need not pass through.
 
-    On a CPU, XLA copies an array into and out of a switch of which several branches write it. It does not for a loop,
-    so there each branch is one, of one round or none.
+    On a CPU, XLA copies an array into and out of a choice. It does not for a loop, so there this is one, of one round
+    or none.
     """
     if jax.default_backend() != "cpu":
+        return when(condition, update, state)
+    return lax.while_loop(lambda carry: carry[0], lambda carry: (np.False_, update(carry[1])), (condition, state))[1]
+
+
+def switch_in_place[*T](index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T) -> tuple[*T]:
+    """`lax.switch`, likewise."""
+    if jax.default_backend() != "cpu":
         return lax.switch(index, updates, *state)
-
-    def once(due: Any, update: Any, state: Any) -> Any:
-        return lax.while_loop(lambda carry: carry[0], lambda carry: (np.False_, update(*carry[1])), (due, state))[1]
-
     for i, update in enumerate(updates):
-        state = once(index == i, update, state)
+        state = when_in_place(index == i, lambda state: update(*state), state)  # noqa: B023  # it is called at once
     return state
 
 

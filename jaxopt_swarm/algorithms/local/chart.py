@@ -8,7 +8,7 @@ from jax import Array
 
 from ...core.arrays import clip, in_units
 from ...core.backend import materialize
-from ...core.branches import when
+from ...core.branches import when_in_place
 from ...core.context import Context, Sample
 from ...core.variables import Space
 
@@ -81,7 +81,7 @@ def _mended(ctx: Context, point: Sample, jacobian: Array) -> tuple[Context, Arra
         return ctx, jnp.where(jnp.isfinite(carry[1]), carry[1], differences)
 
     broken = ~jnp.isfinite(jacobian) & jnp.isfinite(point.values.stacked())[:, None] & (ctx.width > 0)
-    return when(broken.any() & (ctx.remaining > ctx.dim), mend, (ctx, jacobian))
+    return when_in_place(broken.any() & (ctx.remaining > ctx.dim), mend, (ctx, jacobian))
 
 
 def linearize(ctx: Context, point: Sample) -> tuple[Context, Array]:
