@@ -45,7 +45,8 @@ def when_in_place[T](condition: Array, update: Callable[[T], T], state: T) -> T:
     """
     if jax.default_backend() != "cpu":
         return when(condition, update, state)
-    return lax.while_loop(lambda carry: carry[0], lambda carry: (np.False_, update(carry[1])), (condition, state))[1]
+    start: tuple[Any, T] = condition, state
+    return lax.while_loop(lambda carry: carry[0], lambda carry: (np.False_, update(carry[1])), start)[1]
 
 
 def switch_in_place[*T](index: Array, updates: Sequence[Callable[[*T], tuple[*T]]], *state: *T) -> tuple[*T]:

@@ -15,7 +15,18 @@ _MOST_ENTRIES = 2**23  # in an array of all directions
 _BLOCK_ENTRIES = 2**21
 _LONGEST_TAPE = 2**27  # entries that reverse mode keeps from a function's loops
 _MOST_FORWARD = 1_000  # variables for which time is traded for that memory
-_ROOTS = {"sqrt", "rsqrt", "cbrt", "pow", "asin", "acos", "acosh", "atan2", "eigh", "svd"}  # finite where no slope is
+_ROOTS = {
+    "sqrt",
+    "rsqrt",
+    "cbrt",
+    "pow",
+    "asin",
+    "acos",
+    "acosh",
+    "atan2",
+    "eigh",
+    "svd",
+}  # may be finite, with no slope
 _POLES = {"div", "log", "log1p"}  # not finite at some points, as a negative power is
 _DISCARDING = {"select_n", "gather", "scatter"}  # these can leave out such a value, but not its slope
 

@@ -87,7 +87,7 @@ def _mended(ctx: Context, point: Sample, jacobian: Array) -> tuple[Context, Arra
 def linearize(ctx: Context, point: Sample) -> tuple[Context, Array]:
     """The Jacobian of (f, g, h) by the values x. Entries that are not finite become 0.
 
-    JAX's counts as n evaluations. Where that is not to be had, differences take as many.
+    JAX's Jacobian counts as n evaluations. Where it is missing or not finite, differences take n of their own.
     """
     model = ctx.scene.model
     if model.method is None:
