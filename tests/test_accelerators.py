@@ -69,6 +69,7 @@ def test_the_gpus_way_gives_the_cpus_answers(algorithm, as_on_a_gpu):
         np.testing.assert_allclose(mine, theirs, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_runs_under_the_callers_vmaps_end_as_they_would_alone(as_on_a_gpu):
     def run(i):
         return js.run(js.problems.get("spring"), "de", js.run_key(0, i), max_evals=2000, target=0.0135)

@@ -169,7 +169,8 @@ def test_many_variables_under_constraints(dtype):
     np.testing.assert_allclose(result.fun, 1, rtol=1e-9 if dtype == "float64" else 1e-4)
 
 
-@pytest.mark.parametrize(("n", "gradients"), [(120, 280), pytest.param(510, 4000, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("n", "gradients"), [(120, 280), (510, 4000)])
 def test_a_long_chain_hangs_as_a_catenary(n, gradients):
     """It starts far too long, and is ill-conditioned: at n = 120 only a dense Hessian ends in time."""
 

@@ -181,6 +181,7 @@ print(max(concurrent.futures.ThreadPoolExecutor(count).map(solve, range(count)))
     assert float(python("-c", code).stdout) < 1e-12
 
 
+@pytest.mark.slow
 def test_as_a_scipy_method():
     limits = [{"type": "ineq", "fun": lambda x: 1 - np.hypot(*x)}, optimize.LinearConstraint([1, -1], 0.2, 0.2)]
     arguments = {"args": (2.0,), "bounds": optimize.Bounds(-2, 2), "constraints": limits}

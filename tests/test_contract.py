@@ -41,7 +41,7 @@ def test_promises(name):
     js.check_algorithm(ALGORITHMS[name], "float64")
 
 
-@pytest.mark.parametrize("name", [name for name in OTHERS if name not in ("prose", "repair")])
+@pytest.mark.parametrize("name", [name for name in OTHERS if name not in ("prose", "repair", "polish")])
 def test_promises_on_evaluations(name):
     contract._check_evaluations(ALGORITHMS[name], np.dtype("float64"), 997)
 

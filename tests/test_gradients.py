@@ -32,6 +32,7 @@ def test_active_constraint_and_bound(derivative):
     np.testing.assert_allclose(jax.jit(jax.vmap(derivative(corner)))(thetas), expected, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_equality_maximising_captured_values_and_second_derivatives():
     def area(perimeter):
         problem = js.Problem(

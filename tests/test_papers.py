@@ -37,6 +37,7 @@ def test_caeds_best_and_worst_are_swapped():
         assert ((table.printed_worst <= table["median"]) & (table["median"] <= table.printed_best)).all()
 
 
+@pytest.mark.slow
 def test_caeds_table_2_is_for_30_variables_and_the_smooth_f6():
     def median(name, **options):
         return np.median(js.minimize(js.problems.get(name, **options), "gwo", runs=31, max_iters=500).fun)

@@ -122,6 +122,7 @@ def test_errors_are_one_line(python, tmp_path, arguments, message):
     assert message in done.stderr
 
 
+@pytest.mark.slow
 def test_sweep_of_a_users_own_code(python, tmp_path):
     (tmp_path / "mine.py").write_text(USER_CODE)
     arguments = (
@@ -159,6 +160,7 @@ def test_ctrl_c_ends_soon_with_the_results_so_far(environment, tmp_path, problem
     assert "Traceback" not in errors
 
 
+@pytest.mark.slow
 def test_a_killed_study_resumes_to_the_same_bits(python, environment, tmp_path):
     (tmp_path / "mine.py").write_text(USER_CODE)
     text = "runs = 2\nmax_evals = 100\naudit = false\n"

@@ -311,6 +311,7 @@ def test_short_loops_effects_and_large_data_stay_as_written():
         assert short is written
 
 
+@pytest.mark.slow
 def test_a_design_written_in_loops_reaches_its_closed_form():
     """The lightest stepped beam under one limit of deflection: x is in proportion to the fourth root of the loads."""
     loads = np.arange(1.0, 31)

@@ -77,6 +77,7 @@ def test_bad_sweeps_are_refused_before_compiling(axes, options, message):
     assert not compiled
 
 
+@pytest.mark.slow
 def test_tuning_beats_a_bad_setting_on_fresh_seeds():
     problems = [js.problems.get(name, dim=5, shift=0.1) for name in ("f1", "f3")]
     tuned = js.tune(
